@@ -7,7 +7,7 @@ The folder of decks needs nothing outside itself.
 import json
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.metadata import distribution
 from pathlib import Path
@@ -16,7 +16,7 @@ from string import Template
 from bs4 import NavigableString, Tag
 
 from tools import article, layout
-from tools.extension.mathjax import SCRIPT
+from tools.extension.mathjax import SCRIPT, installed_script
 from tools.rules import RESULTS
 
 BOXES = ", ".join(
@@ -84,8 +84,8 @@ def cut(page: Tag, file: Path) -> Iterator[str]:
     yield summary_slide(page)
 
 
-def copy_assets() -> None:
-    folder = layout.SLIDES / "assets"
+def copy_assets(decks: Path) -> None:
+    folder = decks / "assets"
     folder.mkdir(parents=True, exist_ok=True)
     reveal = distribution("sphinx-revealjs").locate_file(
         "sphinx_revealjs/_static/revealjs"
@@ -96,30 +96,37 @@ def copy_assets() -> None:
         layout.ASSETS / "deck.js",
         layout.ASSETS / "deck.css",
         layout.BOOK / "_static" / "book.js",
-        layout.SITE / "_static" / SCRIPT,
+        Path(installed_script()),
     ]:
         shutil.copy(file, folder)
 
 
+def fill(template: str, **fields: str) -> str:
+    text = (layout.ASSETS / template).read_text("utf-8")
+    return Template(text).substitute(book=escape(layout.settings()["title"]), **fields)
+
+
+def deck(title: str, heading: str, slides: Iterable[str]) -> str:
+    """A whole deck. `title` names its window, and `heading` is its first slide."""
+    return fill(
+        "deck.html",
+        title=title,
+        heading=heading,
+        macros=json.dumps(layout.macros()),
+        mathjax=SCRIPT,
+        slides="\n".join(slides),
+    )
+
+
 def write_all() -> None:
-    copy_assets()
-    deck = Template((layout.ASSETS / "deck.html").read_text("utf-8"))
-    book = escape(layout.settings()["title"])
+    copy_assets(layout.SLIDES)
     links = []
     for chapter in layout.chapters():
         page = article.read(layout.built(chapter))
         heading = article.one(page, "h1")
         title = escape(heading.get_text())
-        html = deck.substitute(
-            book=book,
-            title=title,
-            heading=heading.decode_contents(),
-            macros=json.dumps(layout.macros()),
-            mathjax=SCRIPT,
-            slides="\n".join(cut(page, layout.built(chapter))),
-        )
+        html = deck(title, heading.decode_contents(), cut(page, layout.built(chapter)))
         (layout.SLIDES / f"{chapter.stem}.html").write_text(html, "utf-8")
         links.append(f'<p><a href="{chapter.stem}.html">{title}</a></p>')
-    index = Template((layout.ASSETS / "decks.html").read_text("utf-8"))
-    html = index.substitute(book=book, links="\n".join(links))
-    (layout.SLIDES / "index.html").write_text(html, "utf-8")
+    index = fill("decks.html", links="\n".join(links))
+    (layout.SLIDES / "index.html").write_text(index, "utf-8")

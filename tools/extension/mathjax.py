@@ -9,15 +9,18 @@ from sphinx.config import Config
 SCRIPT = "tex-svg-full.js"
 
 
+def installed_script() -> str:
+    package = distribution("sphinx-mathjax-offline")
+    return str(package.locate_file(f"sphinx-mathjax-offline/static/mathjax/{SCRIPT}"))
+
+
 def name_script(app: Sphinx, config: Config) -> None:
     config.mathjax_path = SCRIPT
 
 
 def copy_script(app: Sphinx, error: Exception | None) -> None:
     if app.builder.format == "html" and error is None:
-        package = distribution("sphinx-mathjax-offline")
-        source = package.locate_file(f"sphinx-mathjax-offline/static/mathjax/{SCRIPT}")
-        shutil.copy(str(source), app.outdir / "_static")
+        shutil.copy(installed_script(), app.outdir / "_static")
 
 
 def setup(app: Sphinx) -> None:
