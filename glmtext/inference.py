@@ -159,7 +159,8 @@ def profile_limit(
 
     @cache
     def excess(value: float) -> float:
-        return float(np.sqrt(np.clip(drop(value), 0, 1e6)) - critical)
+        miss = float(np.sqrt(np.clip(drop(value), 0, 1e6)) - critical)
+        return 0.0 if abs(miss) < 1e-7 * critical else miss  # which ends the search
 
     end = np.copysign(np.inf, step) if bound is None else bound
     near, inside = start, excess(start) < 0

@@ -46,7 +46,8 @@ def either(
     case, *arrays = np.broadcast_arrays(case, *values)
     if 2 * count < np.size(case):
         case, first, second = ~case, second, first
-    result, rest = np.asarray(first(*arrays)), np.nonzero(~case)
+    result = np.asarray(first(*arrays))
+    rest = np.unravel_index(np.flatnonzero(~case), case.shape)
     index: Any = (..., *rest)
     result[index] = second(*(array[rest] for array in arrays))
     return result
@@ -54,7 +55,7 @@ def either(
 
 def _by_table(function: Callable[..., Any], z: Array, *values: Array) -> Any:
     """function(z, *values), from a table if z repeats a few whole numbers."""
-    if z.size > 200 and not any(map(np.ndim, values)):
+    if z.ndim == 1 and z.size > 200 and all(x.shape[-1:] in ((), (1,)) for x in values):
         codes, top = z.astype(np.intp), z.max()
         if z.min() >= 0 and top < z.size / 2 and (codes == z).all():
             return np.take(function(np.arange(top + 1), *values), codes, axis=-1)
@@ -152,8 +153,11 @@ def rising_remainder(z: Any, c: Any) -> Array:
 
 
 @quiet
-def half_deviance(z: Any, mean: Any, residual: Any) -> Array:
+def half_deviance(z: Any, mean: Any, residual: Any, unit: Any = 0) -> Array:
     """z ln(z / mean) - (z - mean), given the residual z - mean to full accuracy.
+
+    The two terms cancel when z is near its mean, and a series is then used. It is
+    not needed if their rounding error is negligible beside `unit`.
 
     Examples
     --------
@@ -162,7 +166,7 @@ def half_deviance(z: Any, mean: Any, residual: Any) -> Array:
     """
     z, mean, residual = _floats(z, mean, residual)
     return either(
-        np.abs(residual) < 0.02 * z,
+        np.abs(residual) < 0.02 * z * (z > 30 * unit),
         lambda z, mean, residual: -z * log1pmx(-residual / z),
         lambda z, mean, residual: z * np.log(np.where(z > 0, z / mean, 1)) - residual,
         z,
@@ -189,7 +193,7 @@ def log_rising(z: Any, c: Any) -> Array:
     """
 
     def rising(z: Array, c: Array) -> Array:
-        deviance = half_deviance(1 + z * c, 1, z * c)
+        deviance = half_deviance(1 + z * c, 1, z * c, c)
         return per_gamma(deviance, c) + rising_remainder(z, c)
 
     return _by_table(rising, *_floats(z, c))
@@ -256,15 +260,15 @@ def poisson_logpmf(z: Any, mean: Any) -> Array:
     -14.7344490912
     """
     z, mean = _floats(z, mean)
-    return -half_deviance(z, mean, z - mean) - _by_table(_factorial_remainder, z)
+    return -half_deviance(z, mean, z - mean, 1) - _by_table(_factorial_remainder, z)
 
 
 def _binomial(z: Array, n: Array, p: Array, q: Array, residual: Array) -> Array:
     """The binomial log probability, given q = 1 - p and the residual z - n p."""
     rest = np.maximum(n - z, 0)
     top, left, right = (_by_table(_factorial_remainder, x) for x in (n, z, rest))
-    deviance = half_deviance(z, n * p, residual) + half_deviance(rest, n * q, -residual)
-    return top - left - right - deviance
+    yes, no = (z, n * p, residual), (rest, n * q, -residual)
+    return top - left - right - half_deviance(*yes, 1) - half_deviance(*no, 1)
 
 
 @quiet
@@ -290,10 +294,11 @@ def negative_binomial_logpmf(z: Any, mean: Any, alpha: Any) -> Array:
     0.125
     """
     z, mean, alpha = _floats(z, mean, alpha)
-    effect = (1 + alpha * z) / (1 + alpha * mean)  # the posterior mean, over `mean`
-    residual = (z - mean) / (1 + alpha * mean)
-    data = half_deviance(z, mean * effect, residual)
-    prior = per_gamma(half_deviance(1, effect, -alpha * residual), alpha)
+    spread = 1 + alpha * mean
+    effect = (1 + alpha * z) / spread  # the posterior mean, over `mean`
+    residual = (z - mean) / spread
+    data = half_deviance(z, mean * effect, residual, 1)
+    prior = per_gamma(half_deviance(1, effect, -alpha * residual, alpha), alpha)
     remainder = rising_remainder(z, alpha) - _by_table(_factorial_remainder, z)
     return remainder - data - prior
 
@@ -314,7 +319,7 @@ def beta_binomial_logpmf(z: Any, n: Any, m: Any, gamma: Any) -> Array:
     p, q = (m + gamma * z) / spread, (1 - m + gamma * rest) / spread  # posterior
     residual = (z * (1 - m) - rest * m) / spread
     shift = gamma * residual
-    prior = half_deviance(m, p, -shift) + half_deviance(1 - m, q, shift)
+    prior = half_deviance(m, p, -shift, gamma) + half_deviance(1 - m, q, shift, gamma)
     remainder = (
         rising_remainder(z, gamma / m)
         + rising_remainder(rest, gamma / (1 - m))

@@ -142,9 +142,13 @@ def test_many_distinct_counts_with_an_unknown_precision():
 @pytest.mark.parametrize("family", ["normal", "gamma"])
 def test_searching_in_bins_finds_the_exact_maximum(family, monkeypatch):
     data = sample(family, 0, k=4000)
-    binned = estimates(fit_to(data, family))
+    binned = fit_to(data, family)
+    limits, far = binned.conf_int(), binned.profile("gamma", [0, 3 * binned.gamma])
     monkeypatch.setattr(likelihood, "MANY", np.inf)
-    np.testing.assert_allclose(binned, estimates(fit_to(data, family)), rtol=1e-6)
+    exact = fit_to(data, family)
+    np.testing.assert_allclose(estimates(binned), estimates(exact), rtol=1e-6)
+    np.testing.assert_allclose(limits, exact.conf_int(), rtol=1e-6)
+    np.testing.assert_allclose(far, exact.profile("gamma", far.index), rtol=1e-6)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -92,7 +92,7 @@ def _log_density(pair: Pair, cells: Cells, mean: Any, lam: Any) -> Array:
 
 
 def _block_length(points: int) -> int:
-    return max(20_000 // points, 500)
+    return max(48_000 // points, 500)
 
 
 def within_deviance(pair: Pair, groups: Groups) -> float:
@@ -162,6 +162,12 @@ class Likelihood:
         m = self.inverse_link(centre) * (1 + max(self.pair.v2, 0) * gamma)
         return Parameters(m / self.unit(lam), gamma, lam)
 
+    def coordinates(self, parameters: Parameters) -> Array:
+        """The inverse of `parameters`."""
+        m, gamma, lam = parameters
+        centre = self.link(m * self.unit(lam) / (1 + max(self.pair.v2, 0) * gamma))
+        return np.array([centre, self.spread(lam * gamma), np.log(lam / self.lam)]).T
+
     def at(self, parameters: Parameters) -> Array:
         """The log-likelihood at each of an array of parameter values."""
         m, gamma, lam = (np.reshape(x, (-1, 1)) for x in parameters)
@@ -181,17 +187,20 @@ class Likelihood:
         cells, unit = self.cells, self.unit(self.lam)
         if len(cells) <= MANY:
             return self
-        y = cells.mean / unit
-        m = 0.999 * np.median(y) + 0.001 * cells.pooled / unit
-        root = np.sqrt(2 * self.lam * cells.size * self.pair.deviance(y, m, y - m))
-        scales = (  # of residual, size and mean, in widths of a bin
-            np.arcsinh(np.copysign(root, y - m)) / 0.03,
-            np.log(cells.size) / 0.06,
-            np.clip(self.link(y), -999, 999) / 0.4,
-        )
-        first, second, third = np.nan_to_num(np.rint(scales))
-        codes, _ = pd.factorize((first * 1e5 + second) * 1e4 + third)
-        return replace(self, cells=cells.merged(codes))
+        some = cells.mean[:: 1 + len(cells) // 50_000]
+        m = (0.999 * np.median(some) + 0.001 * cells.pooled) / unit
+
+        def bin_of(cells: Cells) -> Array:
+            y = cells.mean / unit
+            deviance = 2 * self.lam * cells.size * self.pair.deviance(y, m, y - m)
+            root = np.sqrt(np.fmax(deviance, 0))
+            residual = np.rint(np.arcsinh(np.copysign(root, y - m)) / 0.03)
+            size = np.rint(np.log(cells.size) / 0.06)
+            mean = np.rint(np.clip(self.link(y), -999, 999) / 0.4)
+            return ((residual * 1e5 + size) * 1e4 + mean).astype(np.int64)
+
+        bins = np.concatenate([bin_of(part) for part in cells.blocks(_block_length(1))])
+        return replace(self, cells=cells.merged(pd.factorize(bins)[0]))
 
     def start(self, v: Array) -> Array:
         """Starting points at these spreads, which are exact for normal data."""

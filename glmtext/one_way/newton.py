@@ -67,7 +67,8 @@ def _inverse(hessian: Array) -> Array:
 def maximise(f: Surface, start: Array, free: Sequence[int], tolerance: float) -> Peaks:
     """Climb from each row of `start`, until a step would gain under `tolerance`.
 
-    Only the `free` coordinates move. `f` takes points as the rows of an array.
+    Only the `free` coordinates move. `f` takes points as the rows of an array. A
+    start that stays far below the best need not be brought so near its own peak.
     """
     point, axes = np.array(start, float, ndmin=2), np.eye(np.shape(start)[-1])[free, :]
     offsets, to_gradient, to_hessian = _stencil(len(free))
@@ -88,10 +89,20 @@ def maximise(f: Surface, start: Array, free: Sequence[int], tolerance: float) ->
         move = np.einsum("bij,bj->bi", covariance[active], gradient)
         move /= np.maximum(np.abs(move).max(axis=1, keepdims=True) / STRIDE, 1)
         step[active], gain[active] = move @ axes, (move * gradient).sum(axis=1) / 2
-        if not len(active := np.flatnonzero(gain >= tolerance)):
+        behind = np.maximum(value.max() - value - 100, 0)
+        if not len(active := np.flatnonzero(gain >= tolerance + behind / 100)):
             last = np.abs(step).max(axis=1) < 0.3  # short enough to take on trust
             return Peaks(point + step * last[:, None], value + gain * last, covariance)
     raise ConvergenceError(NO_MAXIMUM)
+
+
+def tilt(exact: Surface, rough: Surface, point: Array, free: Sequence[int]) -> Surface:
+    """The plane to add to `rough`, to give it the height and slope of `exact`."""
+    axes = np.eye(len(point))[free, :]
+    points = point + WIDTH * np.vstack([0 * point, axes])
+    gap = exact(points) - rough(points)
+    slope = (gap[1:] - gap[0]) / WIDTH @ axes
+    return lambda x: gap[0] + (x - point) @ slope
 
 
 def refine(
@@ -102,18 +113,14 @@ def refine(
     The two differ by little, and smoothly. So `rough` is tilted to have the slope of
     `exact`, and climbed again, until the maximum stays where it is.
     """
-    axes = np.eye(len(point))[free, :]
     for _ in range(50):
-        points = point + WIDTH * np.vstack([0 * point, axes])
-        values = exact(points)
-        gap = values - rough(points)
-        slope = (gap[1:] - gap[0]) / WIDTH @ axes
+        plane = tilt(exact, rough, point, free)
 
-        def tilted(x: Array, origin: Array = point, slope: Array = slope) -> Array:
-            return rough(x) + (x - origin) @ slope
+        def tilted(x: Array, plane: Surface = plane) -> Array:
+            return rough(x) + plane(x)
 
-        peak = maximise(tilted, point, free, tolerance).best
-        moved, point = np.abs(peak.point - point).max(), peak.point
-        if moved < 1e-3 or peak.value + gap[0] - values[0] < tolerance:
+        peak, before = maximise(tilted, point, free, tolerance).best, point
+        point, gain = peak.point, peak.value - tilted(before[None])[0]
+        if np.abs(point - before).max() < 1e-3 or gain < tolerance:
             return peak._replace(value=exact(point[None])[0])
     raise ConvergenceError(NO_MAXIMUM)

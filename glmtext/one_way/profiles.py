@@ -5,14 +5,18 @@ holding the coordinate SPREAD.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from glmtext.arrays import Array
 from glmtext.inference import profile_limit
+from glmtext.messages import ConvergenceError
 from glmtext.one_way.likelihood import CENTRE, PRECISION, SPREAD, Likelihood
-from glmtext.one_way.newton import Peaks
+from glmtext.one_way.newton import Peaks, Surface, maximise, tilt
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +29,39 @@ class Profiles:
     def _drop(self, value: float) -> float:
         return 2 * (self.peak.value - value)
 
+    @cached_property
+    def _plane(self) -> Surface:
+        model = self.model
+        return tilt(model, model.rough, self.peak.point, [*model.nuisance, SPREAD])
+
+    def _held(self, starts: Array, free: list[int], chart: Any) -> float:
+        """The drop at the highest point of a chart.
+
+        With many cells, the bins are first corrected to agree with the likelihood at
+        its maximum. If they agree at their own highest point too, that is the place.
+        """
+        model = self.model
+        if model.rough is not model:
+
+            def corrected(x: Array) -> Array:
+                at = chart(x)
+                return model.rough.at(at) + self._plane(model.coordinates(at))
+
+            with suppress(ConvergenceError):
+                peak = maximise(corrected, starts, free, model.tolerance()).best
+                exact = model.at(chart(peak.point[None]))[0]
+                if abs(exact - peak.value) < 0.01:
+                    return self._drop(exact)
+        return self._drop(model.climb(starts, free, chart).value)
+
     def m(self, m: float) -> float:
         """With m held, gamma may have several maxima: climb from a few."""
         model = self.model
-        peak = model.climb(
+        return self._held(
             model.near(np.linspace(0.15, model.scan.point[-1, SPREAD], 4)),
             [SPREAD, *model.nuisance[1:]],
             lambda x: model.parameters(x)._replace(m=np.full(len(x), m)),
         )
-        return self._drop(peak.value)
 
     def gamma(self, gamma: float) -> float:
         """With gamma held, lam may follow the rows or keep lam gamma as it was."""
@@ -43,14 +71,13 @@ class Profiles:
         if not model.known and 0 < gamma < estimate:
             starts = np.vstack([starts, self.peak.point])
             starts[1, PRECISION] += min(np.log(estimate / gamma), 60)
-        peak = model.climb(starts, model.nuisance, lambda x: model.parameters(x, gamma))
-        return self._drop(peak.value)
+        return self._held(starts, model.nuisance, lambda x: model.parameters(x, gamma))
 
     def signal(self, signal: float) -> float:
         """With lam gamma held."""
         model = self.model
         start = model.near(model.spread(signal))
-        return self._drop(model.climb(start, model.nuisance).value)
+        return self._held(start, model.nuisance, model.parameters)
 
     def limits(self, critical: float) -> tuple[Array, Array, Array]:
         """The limits for m, for gamma and for lam gamma."""
@@ -92,7 +119,9 @@ class Profiles:
         """One limit for m, found on the scale of the link."""
         model = self.model
         start = model.link(model.parameters(self.peak.point).m)
-        step = sign * min(np.sqrt(self.peak.covariance[CENTRE, CENTRE]), 1)
+        step = sign * min(
+            1.1 * critical * self.peak.covariance[CENTRE, CENTRE] ** 0.5, 1
+        )
         end = np.inf if model.pair.family.support == "real" else 100.0
         x = profile_limit(
             lambda x: self.m(model.inverse_link(x)),
