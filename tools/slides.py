@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from copy import copy
 from html import escape
 from importlib.metadata import distribution
 from pathlib import Path
@@ -38,6 +39,16 @@ def section_of(part: Tag) -> str:
     return heading.decode_contents() if isinstance(heading, Tag) else ""
 
 
+def recall_equations(part: Tag, page: Tag) -> None:
+    """Repeat under a statement the equations that it cites from elsewhere."""
+    links = part.select('a[href^="#equation-"]')
+    for name in dict.fromkeys(str(link["href"])[1:] for link in links):
+        if not part.find(id=name):
+            equation = copy(article.one(page, f"#{name}"))
+            equation.attrs = {"class": "math recalled"}
+            (part.select_one(":scope > section") or part).append(equation)
+
+
 def box_slide(box: Tag) -> str:
     title = article.one(box, ".admonition-title").extract()
     body = box.select_one(":scope > section") or box
@@ -50,8 +61,7 @@ def figure_slide(figure: Tag, page: Path) -> str:
         file = page.parent / str(image["src"])
         shutil.copy(file, layout.SLIDES / "assets")
         image.attrs = {"src": f"assets/{file.name}", "alt": image["alt"]}
-    title = article.one(figure, ".caption-number").extract().get_text()
-    return slide(section_of(figure), title, figure.decode_contents(), "figure")
+    return slide("", section_of(figure), figure.decode_contents(), "figure")
 
 
 def sentences(paragraph: Tag) -> str:
@@ -77,6 +87,8 @@ def summary_slide(page: Tag) -> str:
 
 def cut(page: Tag, file: Path) -> Iterator[str]:
     """The slides of one chapter, in the chapter's order."""
+    for box in page.select(BOXES):
+        recall_equations(box, page)
     article.drop_site_links(page)
     for part in page.select(f"{BOXES}, figure"):
         if not part.css.closest(".exercise, .solution, #exercises"):

@@ -1,6 +1,7 @@
 // Typeset the deck, make every slide fit, then hand over to reveal.js.
 const LARGEST = 32; // font sizes, in pixels of a 1280 by 720 slide
 const SMALLEST = 26;
+const MOST_POINTS = 5;
 
 const spills = (body) => body.scrollHeight > body.clientHeight || body.scrollWidth > body.clientWidth;
 
@@ -28,34 +29,48 @@ function splitLists(body) {
 // A display, and the words that finish its sentence, stay with what leads to them.
 const continues = (block) => block.matches("div.math") || /^\s*[a-z]/.test(block.textContent) && block.matches("p");
 
-// A summary breaks between its paragraphs, as near the middle as it can.
-function evenCut(blocks, latest) {
-  const starts = [...blocks.keys()].filter((place) => place > 0 && place <= latest && blocks[place].matches(".point[data-opens]"));
-  const top = (place) => blocks[place].getBoundingClientRect().top;
-  const middle = (top(0) + blocks.at(-1).getBoundingClientRect().bottom) / 2;
-  return starts.sort((a, b) => Math.abs(top(a) - middle) - Math.abs(top(b) - middle))[0] ?? latest;
+// Move blocks to a new slide after this one.
+function continued(slide, blocks) {
+  const next = slide.cloneNode(true);
+  next.querySelector(".body").replaceChildren(...blocks);
+  if (!slide.matches(".continued")) next.querySelector("h2").append(", continued");
+  next.classList.add("continued");
+  slide.after(next);
+  return next;
+}
+
+// A long summary is halved, best between paragraphs, and worst before a pronoun.
+function halve(slide) {
+  const blocks = [...slide.querySelector(".body").children];
+  const points = blocks.filter((block) => block.matches(".point"));
+  if (points.length <= MOST_POINTS) return;
+  const cost = (point) =>
+    Math.abs(points.indexOf(point) - points.length / 2) -
+    1.6 * point.matches("[data-opens]") +
+    3 * /^(Its?|They|Their|This|That|These|Both)\b/.test(point.textContent);
+  const [cut] = points.slice(2, -1).sort((a, b) => cost(a) - cost(b));
+  halve(continued(slide, blocks.slice(blocks.indexOf(cut))));
+  halve(slide);
 }
 
 function fit(slide) {
   const body = slide.querySelector(".body");
-  if (shrink(body, slide.matches(".summary") ? LARGEST - 2 : SMALLEST)) return;
+  if (shrink(body, SMALLEST)) return;
   splitLists(body);
   body.style.fontSize = `${LARGEST - 3}px`;
   const blocks = [...body.children];
   const edge = body.getBoundingClientRect().bottom - 10;
   const over = blocks.findIndex((block) => block.getBoundingClientRect().bottom > edge);
   const clean = blocks.findLastIndex((block, place) => place <= over && !continues(block));
-  const latest = clean > 0 ? clean : Math.max(over, 1);
-  const cut = slide.matches(".summary") ? evenCut(blocks, latest) : latest;
-  if (over >= 0 && cut < blocks.length) {
-    const next = slide.cloneNode(true);
-    next.querySelector(".body").replaceChildren(...blocks.slice(cut));
-    if (!slide.matches(".continued")) next.querySelector("h2").append(", continued");
-    next.classList.add("continued");
-    slide.after(next);
-    fit(next);
-  }
+  const cut = clean > 0 ? clean : Math.max(over, 1);
+  if (over >= 0 && cut < blocks.length) fit(continued(slide, blocks.slice(cut)));
   shrink(body, SMALLEST - 4);
+}
+
+// A tall picture has its caption beside it.
+async function placeCaption(image) {
+  await image.decode().catch(() => {});
+  image.closest(".body").classList.toggle("tall", image.naturalHeight > 0.68 * image.naturalWidth);
 }
 
 // A picture yields to its caption by itself, but a slider's plot has a set height.
@@ -71,6 +86,8 @@ window.deckReady = (async () => {
   await MathJax.startup.promise;
   await MathJax.typesetPromise([...document.querySelectorAll(".math")]);
   await document.fonts.ready;
+  await Promise.all([...document.querySelectorAll(".figure img")].map(placeCaption));
+  document.querySelectorAll(".slides > .summary").forEach(halve);
   document.querySelectorAll(".slides > section:not(.title, .figure)").forEach(fit);
   document.querySelectorAll('.gt-slider svg[role="img"]').forEach(fitSlider);
   await Reveal.initialize({
