@@ -130,6 +130,8 @@ def warn_of_total(rows: "Rows") -> None:
             row = rows.frame.iloc[rows.kept].iloc[[end]]
             cells = " ".join(map(str, [*row.index, *row.iloc[0]]))
             unlikely = y.min() >= 0 and np.count_nonzero(y) > 10
+            for size in (rows.trials, rows.exposure):  # a total has their sum too
+                unlikely &= size is None or 2 * size[end] > 0.99 * size.sum()
             if unlikely or re.search(TOTAL, cells, re.IGNORECASE):
                 warn(
                     f"Row {shown(row.index[0])} looks like a row of totals: its "

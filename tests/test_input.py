@@ -295,6 +295,13 @@ def test_a_row_of_totals_draws_a_warning_but_a_coincidence_does_not(data):
         counts(data.rename(index={"h": "Total"}))
 
 
+def test_a_total_must_have_the_exposure_of_the_other_rows():
+    y = [1] * 23 + [23]
+    gt.glm("y ~ 1", {"y": y, "t": [2] * 23 + [9]}, "poisson", exposure="t")
+    with pytest.warns(gt.DataWarning, match="row of totals"):
+        gt.glm("y ~ 1", {"y": y, "t": [2] * 23 + [46]}, "poisson", exposure="t")
+
+
 def test_two_codes_are_labels_if_marked_as_such(data):
     data["r"] = [1, 2, 1, 1, 2, 1, 2, 2]
     fit = gt.glm("C(r) ~ dose", data, "binomial")

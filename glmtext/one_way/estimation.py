@@ -27,8 +27,8 @@ from glmtext.rows import read_rows
 def oneway(
     response: str,
     data: Any,
-    *,
     family: str | Family,
+    *,
     group: str | None = None,
     trials: str | None = None,
     exposure: str | None = None,
