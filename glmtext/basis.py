@@ -14,7 +14,7 @@ from scipy.linalg import lapack, solve_triangular
 from glmtext.arrays import Array
 from glmtext.design import BLOCK, Design, Factor
 from glmtext.least_squares import Gram
-from glmtext.matrix import ModelMatrix
+from glmtext.matrix import Factors, ModelMatrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,7 @@ class Basis:
     matrix: ModelMatrix
     kept: Array
     constant: Array  # the columns that absorb the centring
+    partners: dict[int, int]  # or for a factor of slopes, the factor that does
     centre: Array  # what was subtracted from each column
     rotation: Array | None  # applied to the kept dense columns
     design: Design
@@ -32,24 +33,25 @@ class Basis:
     def of(cls, matrix: ModelMatrix, centred: bool = True) -> "Basis":
         """Centre the columns, and drop each that earlier ones already span."""
         constant = matrix.constant() & centred
-        centre = np.zeros(len(constant))
-        for j, x in matrix.vectors.items():
-            if constant.any() and not constant[j] and matrix.n:
-                centre[j] = x.sum() / matrix.n
-        kept = np.ones(len(constant), bool)
-        for place, factor in matrix.factors:
+        partners = matrix.partners() if centred else {}
+        centre = _centres(matrix, constant, partners)
+        factors, kept = _factors(matrix, centre, partners), np.ones(len(centre), bool)
+        for place, factor in factors:
             kept[place] = factor.sums(factor.times(np.ones(matrix.n))) > 0
-        design, rotation = _design(matrix, kept, centre), None
+        design, rotation = _design(matrix, factors, kept, centre), None
         if not _well_conditioned(design, centre[list(matrix.vectors)]):
             rotation = _orthogonalise(matrix, kept, centre)
-            if matrix.factors:
-                design = _design(matrix, kept, centre, rotation)
-                kept[_schur_columns(matrix, kept)[_dependent(design)]] = False
+            if factors:
+                design = _design(matrix, factors, kept, centre, rotation)
+                kept[_dependent(matrix, kept, design)] = False
                 rotation = _orthogonalise(matrix, kept, centre)
-            design = _design(matrix, kept, centre, rotation)
-        if (constant & ~kept).any():
+            design = _design(matrix, factors, kept, centre, rotation)
+        needed = constant.copy()
+        for k, j in partners.items():
+            needed[factors[j][0]] |= kept[factors[k][0]]
+        if (needed & ~kept).any():
             return cls.of(matrix, centred=False)
-        return cls(matrix, kept, constant, centre, rotation, design)
+        return cls(matrix, kept, constant, partners, centre, rotation, design)
 
     @property
     def rank(self) -> int:
@@ -63,7 +65,8 @@ class Basis:
 
     def project(self, matrix: ModelMatrix) -> Design:
         """New rows on the same basis."""
-        return _design(matrix, self.kept, self.centre, self.rotation)
+        factors = _factors(matrix, self.centre, self.partners)
+        return _design(matrix, factors, self.kept, self.centre, self.rotation)
 
     @cached_property
     def contrasts(self) -> Design:
@@ -79,10 +82,13 @@ class Basis:
         )
         dense[:, self.constant] -= (dense @ self.centre)[:, None]
         factors = []
-        for place, _ in self.matrix.factors:
+        for k, (place, _) in enumerate(self.matrix.factors):
             if len(own := place[self.kept[place]]):
                 codes, values = np.zeros(len(self.kept), int), np.zeros(len(self.kept))
                 codes[own], values[own] = np.arange(len(own)), 1
+                if k in self.partners:
+                    theirs = self.matrix.factors[self.partners[k]][0][self.kept[place]]
+                    codes[theirs], values[theirs] = codes[own], -self.centre[own]
                 factors.append(Factor(codes, len(own), values))
         return Design(dense, tuple(factors))
 
@@ -120,8 +126,36 @@ class Basis:
         return null.tocsc()
 
 
+def _centres(matrix: ModelMatrix, constant: Array, partners: dict[int, int]) -> Array:
+    """Each column's mean. A slope takes one of its values, so that ties give 0."""
+    centre = np.zeros(len(constant))
+    for j, x in matrix.vectors.items():
+        if constant.any() and not constant[j] and matrix.n:
+            centre[j] = x.sum() / matrix.n
+    for k, j in partners.items():
+        (place, slopes), (_, levels) = matrix.factors[k], matrix.factors[j]
+        ones = np.ones(matrix.n)
+        rows = levels.times(ones) == 1
+        centre[place[levels.codes[rows]]] = slopes.times(ones)[rows]
+    return centre
+
+
+def _factors(matrix: ModelMatrix, centre: Array, partners: dict[int, int]) -> Factors:
+    """The matrix's factors, with slopes centred in each level."""
+    factors = list(matrix.factors)
+    for k, j in partners.items():
+        (place, slopes), (_, levels) = factors[k], factors[j]
+        values = slopes.values - levels.times(centre[place][levels.codes])
+        factors[k] = place, Factor(levels.codes, levels.size, values)
+    return factors
+
+
 def _design(
-    matrix: ModelMatrix, kept: Array, centre: Array, rotation: Array | None = None
+    matrix: ModelMatrix,
+    factors: Factors,
+    kept: Array,
+    centre: Array,
+    rotation: Array | None = None,
 ) -> Design:
     places = [j for j in matrix.vectors if kept[j]]
     dense = np.empty((len(places), matrix.n))
@@ -130,8 +164,8 @@ def _design(
     if rotation is not None:
         for start in range(0, matrix.n, BLOCK):
             dense[:, start : start + BLOCK] = rotation @ dense[:, start : start + BLOCK]
-    factors = (f.select(kept[at]) for at, f in matrix.factors if kept[at].any())
-    return Design(dense, tuple(factors))
+    chosen = (factor.select(kept[at]) for at, factor in factors if kept[at].any())
+    return Design(dense, tuple(chosen))
 
 
 def _pivots(gram: Gram, ridge: float = 0.0) -> Array:
@@ -175,16 +209,15 @@ def _orthogonalise(matrix: ModelMatrix, kept: Array, centre: Array) -> Array:
     return solve_triangular(triangle, np.eye(len(triangle))).T
 
 
-def _schur_columns(matrix: ModelMatrix, kept: Array) -> Array:
-    """The positions of the kept columns outside the largest factor."""
-    factors = [at[kept[at]] for at, _ in matrix.factors if kept[at].any()]
-    if factors:
-        del factors[int(np.argmax([len(at) for at in factors]))]
+def _dependent(matrix: ModelMatrix, kept: Array, design: Design) -> Array:
+    """The places of columns whose pivot is all ridge, and so grows with the ridge.
+
+    The largest factor keeps all its columns, unless it is an interaction.
+    """
     dense = np.array([j for j in matrix.vectors if kept[j]], int)
-    return np.concatenate([dense, *factors])
-
-
-def _dependent(design: Design) -> Array:
-    """A dependent column's pivot is all ridge, and so grows with the ridge."""
+    places = np.concatenate([dense, *(at[kept[at]] for at, _ in matrix.factors)])
     gram = design.gram(np.ones(len(design)))
-    return _pivots(gram, 4e-11) > 2 * _pivots(gram, 1e-11)
+    if ":" in "".join(matrix.names[j] for j in places[gram.where][:1]):
+        gram = Gram.of(design.square(np.ones(len(design))))
+    dependent = _pivots(gram, 4e-11) > 2 * _pivots(gram, 1e-11)
+    return np.delete(places, gram.where)[dependent]

@@ -15,11 +15,16 @@ from glmtext.irls import Border, Response, Working
 ROWS = 16_384
 
 
+def runs(n: int) -> list[slice]:
+    """The blocks of n rows."""
+    return [slice(start, start + ROWS) for start in range(0, n, ROWS)]
+
+
 def in_blocks(n: int, part: Callable[[slice], Response]) -> Response:
     """One response from `part(rows)`, the response of each block of the n rows."""
     if n <= ROWS:
         return part(slice(None))
-    blocks = [slice(start, start + ROWS) for start in range(0, n, ROWS)]
+    blocks = runs(n)
     responses = [part(rows) for rows in blocks]
 
     def working(eta: Array, *others: float, safe: bool = False) -> Working:

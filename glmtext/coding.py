@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,14 @@ import pandas as pd
 
 from glmtext import columns
 from glmtext.arrays import Array
-from glmtext.least_squares import check_size
+from glmtext.design import Factor
+from glmtext.least_squares import dense_array
 from glmtext.matrix import Block
 from glmtext.messages import DataError, shown
 from glmtext.names import alias, factor_name, mentioned, restored, term_name, wrapped
 from glmtext.rows import Rows
+from glmtext.wide import check_cells, coded_terms, new_spec, term_columns
 
-MAX_CELLS = 500_000_000
 WITNESSES = 64
 
 
@@ -31,6 +31,7 @@ class Recipe:
     spec: Any  # formulaic's
     witnesses: pd.DataFrame
     results: Array
+    coded: list[Any]  # the terms that are held as a Factor
 
 
 def code_terms(
@@ -39,25 +40,32 @@ def code_terms(
     """The blocks of each term. New rows must bring the fit's `recipe`."""
     if all(str(term) == "1" for term in terms):
         return {}, None
-    _check_fits_in_memory(terms, rows)
     code = " ".join(factor.expr for term in terms for factor in term.factors)
     values = {alias(name): _input(name, code, rows) for name in mentioned(code)}
     frame = pd.DataFrame(values, pd.RangeIndex(len(rows)), copy=False)
     if recipe is None:
-        matrix, spec = _evaluate(terms, frame, None)
+        matrix, spec = _evaluate(terms, frame, new_spec(terms, rows))
         few = slice(None, None, len(rows) // WITNESSES + 1)
-        recipe = Recipe(spec, frame[few].copy(), matrix[few].copy())
+        coded = coded_terms(matrix, spec, rows)
+        recipe = Recipe(spec, frame[few].copy(), dense_array(matrix[few]).copy(), coded)
     else:
         matrix = _evaluate_again(terms, frame, recipe)
+    places = recipe.spec.term_indices
+    check_cells(len(rows), sum(len(places[t]) for t in places if t not in recipe.coded))
     blocks: dict[Any, list[Block]] = {}
-    for term, indices in recipe.spec.term_indices.items():
-        blocks[term] = []
-        for j in indices:
-            name = _column_name(recipe.spec.column_names[j], term)
-            if not np.isfinite(matrix[:, j].sum()):
-                inputs = {n: values[alias(n)] for n in mentioned(str(term))}
-                _check_finite(rows.series(matrix[:, j], name), inputs)
-            blocks[term].append(Block(term_name(term), [name], matrix[:, j]))
+    for term, indices in places.items():
+        names = [_column_name(recipe.spec.column_names[j], term) for j in indices]
+        part = term_columns(matrix, indices)
+        for j in np.flatnonzero(~np.isfinite(part.sum(axis=0))):
+            inputs = {n: values[alias(n)] for n in mentioned(str(term))}
+            _check_finite(
+                rows.series(dense_array(part[:, [j]])[:, 0], names[j]), inputs
+            )
+        if term in recipe.coded:
+            blocks[term] = [Block(term_name(term), names, Factor.of(part))]
+        else:
+            pairs = zip(names, dense_array(part).T, strict=True)
+            blocks[term] = [Block(term_name(term), [name], x) for name, x in pairs]
     return blocks, recipe
 
 
@@ -73,17 +81,16 @@ def _input(name: str, code: str, rows: Rows) -> Any:
     return rows.covariates[name]
 
 
-def _evaluate(terms: list[Any], frame: pd.DataFrame, spec: Any) -> tuple[Array, Any]:
+def _evaluate(terms: list[Any], frame: pd.DataFrame, spec: Any) -> tuple[Any, Any]:
     import formulaic
+    from scipy import sparse
 
-    spec = spec or formulaic.ModelSpec(
-        formulaic.SimpleFormula(terms), output="numpy", na_action="ignore"
-    )
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
             coded = spec.get_model_matrix(frame)
-        return np.asarray(coded, float), coded.model_spec
+        kind = sparse.csc_array if spec.output == "sparse" else np.asarray
+        return kind(coded.__wrapped__, dtype=float), coded.model_spec
     except Exception as error:
         names = " + ".join(term_name(term) for term in terms if str(term) != "1")
         raise _failure(names, error) from error
@@ -98,14 +105,14 @@ def _failure(name: str, error: Exception) -> DataError:
     return DataError(f"{name} cannot be evaluated. {cause}")
 
 
-def _evaluate_again(terms: list[Any], frame: pd.DataFrame, recipe: Recipe) -> Array:
+def _evaluate_again(terms: list[Any], frame: pd.DataFrame, recipe: Recipe) -> Any:
     both = pd.concat([recipe.witnesses, frame], ignore_index=True)
     for name, fitted in recipe.witnesses.items():
         if (fitted.dtype == bool) != (frame[name].dtype == bool):  # 1 is True
             truths = fitted.dtype == bool and frame[name].isin([0, 1]).all()
             both[name] = both[name].astype(bool if truths else float)
     matrix, _ = _evaluate(terms, both, recipe.spec)
-    again, matrix = np.split(matrix, [len(recipe.witnesses)])
+    again = dense_array(matrix[: len(recipe.witnesses)])
     noise = 1e-9 * np.abs(recipe.results).max(axis=0)
     moved = np.any(np.abs(again - recipe.results) > noise, axis=0)
     for term, indices in recipe.spec.term_indices.items():
@@ -115,7 +122,7 @@ def _evaluate_again(terms: list[Any], frame: pd.DataFrame, recipe: Recipe) -> Ar
                 "so it would mean something else in new data. Use center(x) or "
                 "scale(x), which remember the fitted rows, or add it as a column."
             )
-    return matrix
+    return matrix[len(again) :]
 
 
 def _column_name(name: str, term: Any) -> str:
@@ -157,26 +164,4 @@ def _check_finite(result: pd.Series, inputs: dict[str, Any]) -> None:
         cause = (f"{n} is {shown(np.asarray(x)[row])}" for n, x in inputs.items())
         columns.refuse(
             result, bad, f"it must be finite, but there {' and '.join(cause)}"
-        )
-
-
-def plain_values(factor: Any, rows: Rows) -> Any:
-    """The column behind x or C(x); None for any other expression."""
-    if factor.eval_method.value == "lookup":
-        return rows.covariates[mentioned(factor.expr)[0]]
-    name = wrapped(factor)
-    return rows.groups[name] if name else None
-
-
-def _check_fits_in_memory(terms: list[Any], rows: Rows) -> None:
-    def levels(factor: Any) -> int:
-        return len(getattr(plain_values(factor, rows), "categories", [0]))
-
-    width = sum(prod(map(levels, term.factors)) for term in terms)
-    check_size(width)
-    if width * len(rows) > MAX_CELLS:
-        raise DataError(
-            f"The model is too large for memory: its interactions and contrasts need "
-            f"{len(rows):,} rows by {width:,} columns, and the limit is "
-            f"{MAX_CELLS:,} numbers. Is an identifier being used as a factor?"
         )

@@ -4,14 +4,14 @@ A factor with q levels stands for q indicator columns, which are never built.
 Coefficients are ordered with the dense columns first, then factor by factor.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from glmtext.arrays import Array
-from glmtext.least_squares import Gram, check_size
+from glmtext.least_squares import Gram, check_size, dense_array
 
 BLOCK = 4096  # rows that stay in the processor's cache
 STRIP = 128
@@ -19,7 +19,7 @@ STRIP = 128
 
 def _product(a: Array, b: Array) -> Array:
     """a b', in strips too thin for BLAS to share out: threads only slow it down."""
-    if a.shape[1] < BLOCK or not 0 < len(a) <= 64:
+    if a.shape[1] != BLOCK or not 0 < len(a) <= 64:
         return a @ b.T
     a, b = (x.reshape(len(x), -1, STRIP).swapaxes(0, 1) for x in (a, b))
     return (a @ b.mT).sum(axis=0)
@@ -33,6 +33,12 @@ class Factor:
     size: int
     values: Array | None = None
 
+    @classmethod
+    def of(cls, matrix: Any) -> "Factor":
+        """From a sparse matrix with at most one entry in each row."""
+        size = matrix.shape[1]
+        return cls((matrix != 0) @ np.arange(size), size, matrix.sum(axis=1))
+
     def times(self, vector: Array) -> Array:
         """Each row's entry, multiplied by that row of `vector`."""
         return vector if self.values is None else vector * self.values
@@ -40,6 +46,25 @@ class Factor:
     def sums(self, vector: Array) -> Array:
         """Z'vector: a sum for each level."""
         return np.bincount(self.codes, self.times(vector), self.size)
+
+    @cached_property
+    def example(self) -> Array:
+        """One row of each level; row 0 for a level that has none."""
+        rows = np.zeros(self.size, np.intp)
+        rows[self.codes] = np.arange(len(self.codes))
+        return rows
+
+    @cached_property
+    def _sorted(self) -> tuple[Array, Array]:
+        counts = np.bincount(self.codes, minlength=self.size)
+        return np.argsort(self.codes), np.append(0, np.cumsum(counts))
+
+    def rows_of(self, start: int, stop: int) -> Array | slice:
+        """The rows of a run of levels."""
+        if stop - start == self.size:
+            return slice(None)
+        order, starts = self._sorted
+        return order[starts[start] : starts[stop]]
 
     def take(self, rows: Array | slice) -> "Factor":
         """Some of the rows."""
@@ -78,7 +103,8 @@ class Design:
     def take(self, rows: Array | slice) -> "Design":
         """Some of the rows."""
         dense = np.ascontiguousarray(self.dense[:, rows])
-        return Design(dense, tuple(factor.take(rows) for factor in self.factors))
+        factors = tuple(factor.take(rows) for factor in self.factors)
+        return replace(self, dense=dense, factors=factors)
 
     def predictor(self, coef: Array) -> Array:
         """X coef. Entries of `coef` beyond the last column are ignored."""
@@ -97,6 +123,10 @@ class Design:
         wide = [f.times(f.codes == np.arange(f.size)[:, None]) for f in self.factors]
         return np.vstack([self.dense, *wide]).T
 
+    def written_out(self) -> "Design":
+        """The same columns, all of them dense."""
+        return Design(np.ascontiguousarray(self.toarray().T)) if self.factors else self
+
     def split(self) -> tuple[Factor, slice, "Design"]:
         """The largest factor, its place, and the design without it."""
         k = int(np.argmax([factor.size for factor in self.factors]))
@@ -106,13 +136,13 @@ class Design:
     def gram(self, weight: Array) -> Gram:
         """X'WX, with the diagonal block of the largest factor kept apart."""
         if not self.factors:
-            return Gram.of(self._square(weight))
+            return Gram.of(self.square(weight))
         largest, where, rest = self.split()
         diagonal = largest.sums(largest.times(weight))
-        square = rest._square(weight)
+        square = rest.square(weight)
         return Gram(square, diagonal, rest._cross(largest, weight), where)
 
-    def _square(self, weight: Array) -> Array:
+    def square(self, weight: Array) -> Array:
         """X'WX in full."""
         check_size(self.width)
         p = len(self.dense)
@@ -124,11 +154,14 @@ class Design:
             scaled = block * multiplier[start : start + BLOCK]
             square[:p, :p] += _product(scaled, scaled if symmetric else block)
         for k, (factor, own) in enumerate(zip(self.factors, self.slices, strict=True)):
-            cross = Design(self.dense, self.factors[:k])._cross(factor, weight)
-            cross = cross if isinstance(cross, np.ndarray) else cross.toarray()
-            square[own, : own.start], square[: own.start, own] = cross, cross.T
+            cross = Design(self.dense, self.factors[:k]).by_level(factor, weight)
+            square[: own.start, own], square[own, : own.start] = cross, cross.T
             np.fill_diagonal(square[own, own], factor.sums(factor.times(weight)))
         return square
+
+    def by_level(self, factor: Factor, weight: Array) -> Array:
+        """X'WZ for one more factor Z."""
+        return dense_array(self._cross(factor, weight)).T
 
     def _cross(self, factor: Factor, weight: Array) -> Any:
         """Z'WX for one more factor Z: sparse, if most of it must be zero."""
@@ -140,7 +173,7 @@ class Design:
                 cell = factor.codes * other.size + other.codes
                 table = np.bincount(cell, other.times(weight), size * other.size)
                 blocks.append(table.reshape(size, other.size))
-            return np.hstack(blocks)
+            return np.hstack(blocks) if self.factors else blocks[0]
         from scipy import sparse
 
         for other in self.factors:
@@ -199,7 +232,7 @@ class Stacked:
         check_size(self.width)
         span = range(self.count)
         upper = {
-            (j, k): self.design._square(weight(j, k)) for j in span for k in span[j:]
+            (j, k): self.design.square(weight(j, k)) for j in span for k in span[j:]
         }
         return Gram.of(
             np.block([[upper[min(j, k), max(j, k)] for k in span] for j in span])

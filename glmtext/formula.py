@@ -17,13 +17,13 @@ import pandas as pd
 
 from glmtext import columns
 from glmtext.arrays import quiet
-from glmtext.coding import MAX_CELLS as MAX_CELLS
-from glmtext.coding import code_response, code_terms, plain_values
+from glmtext.coding import code_response, code_terms
 from glmtext.design import Factor
 from glmtext.matrix import INTERCEPT, Block, ModelMatrix
 from glmtext.messages import DataError, shown, warn
 from glmtext.names import alias, aliased, mentioned, restored, term_name, wrapped
 from glmtext.rows import Rows, read_rows
+from glmtext.wide import plain_values
 
 FEW_LEVELS = 8  # up to here, indicator columns are quicker than codes
 DOT = re.compile(r"(?<=[~+(*:])\s*\.(?=\s*(?:[-+)*:^]|$))")

@@ -34,7 +34,8 @@ def check_size(columns: int) -> None:
         )
 
 
-def _dense(matrix: Any) -> Array:
+def dense_array(matrix: Any) -> Array:
+    """A dense or sparse matrix, written out."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
@@ -69,7 +70,7 @@ class Gram:
 
     def toarray(self) -> Array:
         """H written out."""
-        cross = _dense(self.cross)
+        cross = dense_array(self.cross)
         full = np.block([[np.diag(self.diagonal), cross], [cross.T, self.square]])
         order = self._join(*np.split(np.arange(len(full)), [len(cross)]))
         return full[np.ix_(order, order)]
@@ -84,7 +85,7 @@ class Gram:
         """[[H, edge], [edge', corner]], for parameters outside the predictor."""
         first, rest = self._part(edge)
         square = np.block([[self.square, rest], [rest.T, corner]])
-        cross = np.hstack([_dense(self.cross), first])
+        cross = np.hstack([dense_array(self.cross), first])
         return replace(self, square=square, cross=cross)
 
     @cached_property
@@ -100,7 +101,7 @@ class Gram:
         """S = A - C' D^-1 C."""
         if not len(self.diagonal):
             return self.square
-        return self.square - _dense(self.cross.T @ self._ratio)
+        return self.square - dense_array(self.cross.T @ self._ratio)
 
     @cached_property
     def _cholesky(self) -> Array:
@@ -139,13 +140,13 @@ class Gram:
         return half @ half.T
 
     def _levels(self) -> Any:
-        """G S^-1 and the diagonal of H^-1, a few million numbers at a time."""
-        size = max(4_000_000 // max(len(self.square), 1), 1)
+        """G S^-1 and the diagonal of H^-1, as much at a time as the cache holds."""
+        size = max(250_000 // max(len(self.square), 1), 100)
         for start in range(0, len(self.diagonal), size):
             ratio = self._ratio[start : start + size]
             table = ratio @ self.schur_inverse
             own = 1 / self.diagonal[start : start + size]
-            own += np.einsum("ij,ij->i", _dense(ratio), table)
+            own += np.einsum("ij,ij->i", dense_array(ratio), table)
             self._seen[start] = own
             yield start, table, own
 
@@ -168,11 +169,8 @@ class Gram:
         largest, _, rest = design.split()
         total = rest.quadratic(self.schur_inverse)
         for start, table, own in self._levels():
-            if len(own) == largest.size:
-                rows, factor, others = slice(None), largest, rest
-            else:
-                rows = (start <= largest.codes) & (largest.codes < start + len(own))
-                factor, others = largest.take(rows), rest.take(rows)
+            rows = largest.rows_of(start, start + len(own))
+            factor, others = largest.take(rows), rest.take(rows)
             codes = factor.codes - start
             cross = others.against(table, codes)
             total[rows] += factor.times(factor.times(own[codes]) - 2 * cross)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from glmtext.arrays import Array
 from glmtext.design import Factor
 
 INTERCEPT = "Intercept"
+#: Coded factors, each with the positions of its columns.
+Factors = list[tuple[Array, Factor]]
 
 
 class Block(NamedTuple):
@@ -57,10 +60,25 @@ class ModelMatrix:
         }
 
     @cached_property
-    def factors(self) -> list[tuple[Array, Factor]]:
-        """The coded factors, each with the positions of its columns."""
+    def factors(self) -> Factors:
+        """The blocks that are held as codes."""
         pairs = zip(self.places, self.blocks, strict=True)
         return [(at, b.source) for at, b in pairs if isinstance(b.source, Factor)]
+
+    def partners(self) -> dict[int, int]:
+        """For each of `factors` that holds slopes, the one with their intercepts."""
+        if len(self.factors) < 2:
+            return {}
+        values = [factor.times(np.ones(self.n)) for _, factor in self.factors]
+        plain = [np.all((x == 0) | (x == 1)) for x in values]
+        found = {}
+        for k, j in permutations(range(len(values)), 2):
+            (_, slopes), (_, levels) = self.factors[k], self.factors[j]
+            if plain[j] and not plain[k] and slopes.size == levels.size:
+                same = (slopes.codes == levels.codes) & (values[j] == 1)
+                if np.all(same | (values[k] == 0)):
+                    found[k] = j
+        return found
 
     def with_terms(self, terms: Collection[str]) -> "ModelMatrix":
         """The intercept, if there is one, and these terms."""

@@ -6,6 +6,7 @@ import pytest
 
 import glmtext as gt
 from glmtext.design import Design, Factor
+from glmtext.hierarchical.nested import nested
 
 
 @pytest.mark.parametrize(
@@ -66,3 +67,30 @@ def test_a_covariate_that_is_constant_within_levels_is_aliased():
     clean = gt.glm("y ~ C(g) + z", data, "poisson")
     pd.testing.assert_series_equal(fit.params.dropna(), clean.params)
     pd.testing.assert_series_equal(fit.bse.dropna(), clean.bse)
+
+
+@pytest.mark.parametrize("p", [0, 2])
+@pytest.mark.parametrize(
+    "sizes", [(200, 70), (65, 260, 130), (80, 80, 80), (300, 90, 4)]
+)
+def test_nested_elimination_agrees_with_dense_algebra(sizes, p):
+    rng, n, top = np.random.default_rng(1), 400, max(sizes)
+    codes, factors = rng.integers(top, size=n), {}
+    for k in np.argsort(sizes, kind="stable")[::-1]:
+        codes = rng.integers(sizes[k], size=top)[codes] if sizes[k] < top else codes
+        factors[k] = Factor(codes, sizes[k], rng.normal(size=n) if k else None)
+    plain = Design(rng.normal(size=(p, n)), tuple(factors[k] for k in sorted(factors)))
+    design, weight = nested(plain), rng.random(n)
+    assert design.depth == sum(size > 60 for size in sizes) - 1
+    x, penalty = plain.toarray(), rng.random(design.width) + 0.1
+    gram = design.gram(weight).plus(penalty)
+    full = x.T @ (weight[:, None] * x) + np.diag(penalty)
+    inverse = np.linalg.inv(full)
+    assert gram.diag() == pytest.approx(np.diag(full))
+    assert gram.solve(x[:3].T) == pytest.approx(inverse @ x[:3].T)
+    assert gram.logdet == pytest.approx(np.linalg.slogdet(full)[1])
+    assert gram.variances() == pytest.approx(np.diag(inverse))
+    moved = (f.take(rng.permutation(n)) for f in plain.factors)
+    for rows in (plain, Design(plain.dense, tuple(moved))):
+        x = rows.toarray()
+        assert gram.leverage(rows) == pytest.approx(((x @ inverse) * x).sum(axis=1))

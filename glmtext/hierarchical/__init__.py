@@ -12,9 +12,9 @@ from glmtext.basis import Basis
 from glmtext.families import Family
 from glmtext.formula import parse
 from glmtext.hierarchical import laws
+from glmtext.hierarchical.choices import choose_law, choose_response
 from glmtext.hierarchical.equations import HGLMSolution, solve_hglm
 from glmtext.hierarchical.fitting import HGLM
-from glmtext.hierarchical.pairs import choose_law, choose_response
 from glmtext.hierarchical.prediction import HGLMFit
 from glmtext.hierarchical.results import METHODS
 from glmtext.hierarchical.terms import Term, check_identified, split_formula

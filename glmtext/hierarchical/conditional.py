@@ -13,7 +13,7 @@ from scipy.special import entr, log_ndtr
 
 from glmtext import families, links
 from glmtext.arrays import Array
-from glmtext.design import BLOCK
+from glmtext.blocks import ROWS, runs
 from glmtext.response import Response
 
 STEP = 1e-4  # for derivatives that a family or link does not supply
@@ -50,8 +50,18 @@ class Conditional:
         """Some of the rows."""
         return Conditional(self.response.take(rows))
 
+    @cached_property
+    def _blocks(self) -> list[tuple[slice, "Conditional"]]:
+        return [(rows, self.take(rows)) for rows in runs(len(self.response.y))]
+
     def __call__(self, eta: Array, scale: float = 1.0) -> tuple[Array, Array, Array]:
         """Each row's loss (half its deviance), score and weight, over the scale."""
+        if eta.ndim == 1 and len(eta) > ROWS:  # a block at a time stays in the cache
+            whole = np.empty_like(eta), np.empty_like(eta), np.empty_like(eta)
+            for rows, block in self._blocks:
+                for array, part in zip(whole, block(eta[rows], scale), strict=True):
+                    array[rows] = part
+            return whole
         shifted, w = self.response.mean.shifted(eta), self.response.weight
         parts = self._kernel(shifted)
         if np.ndim(w) or w != scale:
@@ -124,7 +134,8 @@ class Conditional:
 
     @cached_property
     def _entropy(self) -> Array:
-        return entr(self.response.y) + entr(1 - self.response.y)
+        y = self.response.y
+        return entr(y) + entr(1 - y) if np.any(y % 1) else np.zeros(1)
 
     def weight_slope(self, eta: Array, weight: Array, scale: float) -> Array:
         """The derivative of the observed weight."""
@@ -150,8 +161,7 @@ class Conditional:
 
     @cached_property
     def _saturated(self) -> float:
-        starts = range(0, len(self.response.y), 4 * BLOCK)
-        parts = (self.response.take(slice(k, k + 4 * BLOCK)) for k in starts)
+        parts = (block.response for _, block in self._blocks)
         return float(sum(self._log_density(r.y, r.weight).sum() for r in parts))
 
     @cached_property

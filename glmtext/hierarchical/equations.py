@@ -17,11 +17,12 @@ from glmtext.arrays import Array, quiet
 from glmtext.basis import Basis
 from glmtext.design import BLOCK, Design, Factor
 from glmtext.families import Family
+from glmtext.hierarchical.choices import choose_law, choose_response
 from glmtext.hierarchical.conditional import Conditional
 from glmtext.hierarchical.laplace import ExtendedQuasi
 from glmtext.hierarchical.model import Model, Parameters, no_columns
+from glmtext.hierarchical.nested import nested
 from glmtext.hierarchical.newton import Likelihood, maximise
-from glmtext.hierarchical.pairs import choose_law, choose_response
 from glmtext.hierarchical.search import first_guess, pivots
 from glmtext.least_squares import Gram, check_size
 from glmtext.links import Link
@@ -109,11 +110,7 @@ def as_design(z: Any) -> Design | General:
     if len(starts) > 8:
         return General(np.zeros((0, n)), z)
     runs = [z[:, a:b] for a, b in zip(starts, [*starts[1:], q], strict=True)]
-    factors = (
-        Factor(((run != 0) @ np.arange(run.shape[1])), run.shape[1], run.sum(axis=1))
-        for run in runs
-    )
-    return no_columns(n, *factors)
+    return nested(no_columns(n, *map(Factor.of, runs)))
 
 
 @quiet
@@ -178,8 +175,9 @@ def solve_hglm(
     glm = GLM(rows, family, link)
     basis, beta = _start(glm, x[rows.kept])
     sizes, design = tuple(b.shape[1] for b in zs), as_design(z[rows.kept])
-    fixed, each = basis.design.dense, (law,) * len(zs)
-    model = Model(Conditional(glm.response), fixed, design, each, sizes)
+    model = Model(
+        Conditional(glm.response), basis.design, design, (law,) * len(zs), sizes
+    )
     equations, at = _dispersions(model, beta, phi, scale)
     positive = at._replace(phi=np.maximum(at.phi, 1e-100))
     peak, p, back = equations.augmented(positive), len(beta), basis.contrasts.toarray()
@@ -188,7 +186,7 @@ def solve_hglm(
     pseudo = equations.penalty(positive, peak.v) * peak.hessian.variances()
     return HGLMSolution(
         beta=back @ peak.v[:p],
-        cov=back @ peak.hessian.schur_inverse[:p, :p] @ back.T,
+        cov=back @ peak.hessian.solve(np.eye(len(peak.v), p))[:p] @ back.T,
         v=v,
         u=law.effect(v),
         mu=glm.response.mean.value(glm.response.mean.shifted(peak.eta)),

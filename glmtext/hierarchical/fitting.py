@@ -7,10 +7,10 @@ import numpy as np
 
 from glmtext.arrays import Array
 from glmtext.basis import Basis
-from glmtext.coding import MAX_CELLS
 from glmtext.families import Family
 from glmtext.hierarchical.conditional import Conditional
 from glmtext.hierarchical.model import Model, Parameters, no_columns
+from glmtext.hierarchical.nested import FEW_LEVELS, Nested, nested
 from glmtext.hierarchical.newton import Point
 from glmtext.hierarchical.search import (
     VALUE_ONLY,
@@ -63,10 +63,9 @@ class HGLM:
     @cached_property
     def _random_part(self) -> Model:
         n, sizes = len(self.rows), tuple(term.factor.size for term in self.terms)
-        check_size(sum(sizes) - max(sizes))
-        random = no_columns(n, *(term.factor for term in self.terms))
+        random = nested(no_columns(n, *(term.factor for term in self.terms)))
         laws = tuple(term.law for term in self.terms)
-        return Model(Conditional(self.response), random.dense, random, laws, sizes)
+        return Model(Conditional(self.response), no_columns(n), random, laws, sizes)
 
     @cached_property
     def pivot(self) -> Array:
@@ -74,16 +73,11 @@ class HGLM:
         return pivots(self._random_part)
 
     def arrays(self, basis: Basis) -> Model:
-        """The model on this basis."""
-        design = basis.design
-        if design.factors and design.width * len(design) > MAX_CELLS / 5:
-            raise DataError(
-                f"The model is too large for memory: its fixed part has "
-                f"{len(design):,} rows by {design.width:,} columns, and the limit is "
-                f"{MAX_CELLS // 5:,} numbers. Make the large factor a random term."
-            )
-        fixed = design.toarray().T if design.factors else design.dense
-        return replace(self._random_part, fixed=np.ascontiguousarray(fixed))
+        """The model on this basis. A small fixed factor must not spoil a nesting."""
+        model, design = self._random_part, basis.design
+        check_size(design.width)
+        small = isinstance(model.random, Nested) and design.width <= FEW_LEVELS
+        return replace(model, fixed=design.written_out() if small else design)
 
     def maximise(
         self,
@@ -146,8 +140,9 @@ class HGLM:
         """REML or EQL. Rows that separation fits exactly have no part in either."""
         model = self.arrays(basis)
         if not informative.all():
-            eta, basis = beta @ model.fixed, Basis.of(basis.matrix.take(informative))
-            beta, fixed = basis.regress(eta[informative]), basis.design.toarray().T
+            eta = model.fixed.predictor(beta)[informative]
+            basis = Basis.of(basis.matrix.take(informative))
+            beta, fixed = basis.regress(eta), self.arrays(basis).fixed
             rows = model.conditional.take(informative)
             random = model.random.take(informative)
             model = replace(model, conditional=rows, fixed=fixed, random=random)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from glmtext.arrays import Array
-from glmtext.design import Design
 from glmtext.hierarchical.model import Model, Parameters
 from glmtext.hierarchical.newton import Point
 from glmtext.least_squares import Gram
@@ -51,7 +50,7 @@ class Laplace:
         model, v = self.model, self.effects
         if self.last is None or np.abs(np.log(at.phi / self.last[1].phi)).max() > 0.3:
             return v
-        known, best, gain = at.beta @ model.fixed, v, np.inf
+        known, best, gain = model.fixed.predictor(at.beta), v, np.inf
         for _ in range(8):
             rows = model.conditional(known + model.random.predictor(v), at.scale)[1]
             score = model.random.transpose(rows) + model.pseudo(v, at.phi).score
@@ -80,7 +79,7 @@ class Laplace:
         effects += drift * (model.tilts - pseudo.score)
         score = np.concatenate(
             [
-                model.fixed @ (peak.score - bend - peak.weight * moved),
+                model.fixed.transpose(peak.score - bend - peak.weight * moved),
                 model.totals(effects) + priors[1],
                 [peak.loss + peak.weight @ leverage / 2 - peak.score @ moved + rows[1]],
             ]
@@ -98,13 +97,14 @@ class Laplace:
         loss = model.each("loss", v, at.phi)
         pull = np.sign(v) * np.sqrt(loss * model.each("curvature", v, at.phi))
         columns = np.zeros((p + len(at.phi) + 1, len(v)))
-        for j in range(p):
-            columns[j] = model.random.transpose(x[j] * peak.weight)
+        if p:
+            sums = [x.by_level(z, peak.weight) for z in model.random.factors]
+            columns[:p] = np.hstack(sums)
         for k, block in enumerate(model.blocks):
             columns[p + k, block] = pull[block]
         columns[-1] = -pull
         information = np.diag([*np.zeros(p), *model.totals(loss), peak.loss])
-        information[:p, :p] = Design(x).gram(peak.weight).square
+        information[:p, :p] = x.square(peak.weight)
         shared = columns @ peak.hessian.solve(columns.T)
         shared[:p, p:] *= -np.sqrt(2)
         shared[p:, :p] *= -np.sqrt(2)

@@ -15,6 +15,7 @@ from glmtext.arrays import Array
 from glmtext.design import Design
 from glmtext.hierarchical.conditional import Conditional
 from glmtext.hierarchical.laws import Law
+from glmtext.hierarchical.nested import nested
 from glmtext.irls import Solution, Working, irls
 from glmtext.messages import ConvergenceError
 
@@ -29,10 +30,10 @@ class Parameters(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The response, X (a row for each column), Z, and each term's law and size."""
+    """The response, X, Z, and each term's law and size."""
 
     conditional: Conditional
-    fixed: Array
+    fixed: Design
     random: Any  # a Design, or anything with its methods
     laws: tuple[Law, ...]
     sizes: tuple[int, ...]
@@ -46,8 +47,9 @@ class Model:
     @cached_property
     def joint(self) -> "Model":
         """The same model with beta among the random effects, under a flat law."""
-        random = replace(self.random, dense=self.fixed)
-        return replace(self, fixed=self.fixed[:0], random=random)
+        x, z = self.fixed, replace(self.random, dense=self.fixed.dense)
+        both = nested(Design(x.dense, x.factors + z.factors)) if x.factors else z
+        return replace(self, fixed=no_columns(len(x)), random=both)
 
     @cached_property
     def law_weights(self) -> Array:
@@ -56,7 +58,7 @@ class Model:
 
     def predictor(self, beta: Array, v: Array) -> Array:
         """X beta + Z v."""
-        return beta @ self.fixed + self.random.predictor(v)
+        return self.fixed.predictor(beta) + self.random.predictor(v)
 
     def each(self, name: str, v: Array, phi: Array) -> Array:
         """The named function of each effect under its own law, divided by phi."""
@@ -83,7 +85,7 @@ class Model:
 
     def mode(self, at: Parameters, start: Array) -> Solution:
         """Solve the HGLM equations for the effects, by the GLM's own loop."""
-        known = at.beta @ self.fixed
+        known = self.fixed.predictor(at.beta)
 
         def observed(eta: Array) -> Working:
             loss, score, weight = self.conditional(known + eta, at.scale)
@@ -97,9 +99,7 @@ class Model:
         except ConvergenceError:
             if not start.any():
                 raise
-            return self.mode(
-                at, 0 * start
-            )  # it was the mode of very different parameters
+            return self.mode(at, 0 * start)  # it suited very different parameters
 
 
 def no_columns(rows: int, *factors: Any) -> Design:

@@ -58,9 +58,10 @@ class Likelihood:
     @cached_property
     def strides(self) -> Array:
         """For each entry of theta, how far a quadratic model can be trusted."""
-        model = self.integral.model
-        reach = np.maximum(model.fixed.max(axis=1), -model.fixed.min(axis=1))
-        beta = (np.inf if model.conditional.linear else 5) / reach
+        model, x = self.integral.model, self.integral.model.fixed
+        reach = [np.maximum(x.dense.max(axis=1), -x.dense.min(axis=1))]
+        reach += [np.full(f.size, abs(f.times(np.ones(1))).max()) for f in x.factors]
+        beta = (np.inf if model.conditional.linear else 5) / np.concatenate(reach)
         return np.concatenate([beta, np.full(len(self.pivot) + 1, 2.0)])
 
     def parameters(self, theta: Array, least: float = 0.0) -> Parameters:
@@ -202,7 +203,12 @@ def _corrected(point: Point, secants: list[tuple[Array, Array]], free: Array) ->
 
 
 def differenced_information(function: Likelihood, theta: Array, free: Array) -> Array:
-    """The observed information of the free parameters, by differencing the score."""
+    """The observed information of the free parameters, by differencing the score.
+
+    Differences magnify any error in the modes, so those are first found afresh.
+    """
+    integral, at = function.integral, function.parameters(theta, NEAR_ZERO)
+    integral.effects = integral.model.mode(at, integral.effects).coef
     point = function(theta)
     sizes = 1e-4 / np.sqrt(np.abs(np.diagonal(point.information)) + 1e-150)
     sizes = np.minimum(sizes, 5e-5 * function.strides)

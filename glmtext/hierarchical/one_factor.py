@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmtext.arrays import Array
-from glmtext.design import Factor
+from glmtext.blocks import runs
+from glmtext.design import Design, Factor
 from glmtext.hierarchical import laws
 from glmtext.hierarchical.conditional import Conditional
 from glmtext.hierarchical.model import Model, Parameters, no_columns
@@ -39,9 +40,13 @@ def assemble(
     return Point(logs.sum() + law[0] + rows[0], score, information)
 
 
-def centred(x: Array, factor: Factor, centre: Array) -> Array:
-    """The covariates, less their centre in each group."""
-    return x - factor.times(centre.take(factor.codes, axis=1))
+def centred(x: Design, factor: Factor, centre: Array) -> Design:
+    """X with its dense columns less their centre in each group.
+
+    Factors are left as they are, since centring would destroy their codes.
+    """
+    own = centre[: len(x.dense)].take(factor.codes, axis=1)
+    return Design(x.dense - factor.times(own), x.factors)
 
 
 class Sums(NamedTuple):
@@ -129,15 +134,17 @@ class GroupSums:
         sign, (sums, score, weight) = model.conditional.sign or 0, self._sums(at)
         integrate = self._closed_form if self.closed else self._by_quadrature
         logs, mean, cov = integrate(sums, at.phi[0], self.effects)
-        pull = np.reshape([factor.sums(row * weight) for row in x], (-1, factor.size))
+        pull = x.by_level(factor, weight)
         centre = np.divide(pull, sums.weight, out=0 * pull, where=sums.weight > 0)
-        weight *= (1 + sign * mean[0])[factor.codes]  # its posterior mean
+        growth, coded = 1 + sign * mean[0], slice(len(x.dense), None)
+        weight *= growth[factor.codes]  # its posterior mean
         inner, total = pull * cov[0, 1] @ centre.T, centre @ (mean[1] - self.law.tilt)
-        for start in range(0, len(score), 2 * BLOCK):
-            rows = slice(start, start + 2 * BLOCK)
-            within = centred(x[:, rows], factor.take(rows), centre)
-            inner += within * weight[rows] @ within.T
-            total += within @ score[rows]
+        for rows in runs(len(score)):
+            within = centred(x.take(rows), factor.take(rows), centre)
+            inner += within.square(weight[rows])
+            total += within.transpose(score[rows])
+        inner[coded, coded] -= pull[coded] * growth @ centre[coded].T
+        total[coded] -= centre[coded] @ sums.score
         edge = pull @ cov[0, 2:].T
         edge[:, 1] += total
         information = np.block([[inner, edge], [edge.T, -cov[2:, 2:].sum(axis=2)]])
@@ -259,16 +266,15 @@ class RowByRow:
         self.effects, spread = solution.coef, solution.information.diag() ** -0.5
         eta = model.predictor(at.beta, self.effects)
         weight = model.conditional(eta, at.scale)[2] * spread[factor.codes] ** 2
-        centre = np.reshape(
-            [factor.sums(x * weight) for x in model.fixed], (p, len(spread))
-        )
+        centre = model.fixed.by_level(factor, weight)
+        centre[len(model.fixed.dense) :] = 0
         logs, score, information = [], np.zeros(p + 2), np.zeros((p + 2, p + 2))
         for block in self.blocks:
             posterior = block.posterior(
                 model.laws[0], at.phi[0], at.scale, eta, self.effects, spread
             )
             own = centre[:, block.groups]
-            within = centred(model.fixed[:, block.rows], block.factor, own)
+            within = centred(model.fixed.take(block.rows), block.factor, own)
             parts = self._derivatives(block, posterior, at, within, own)
             score, information = score + parts[0], information + parts[1]
             logs.append(posterior.log_integral)
@@ -279,14 +285,18 @@ class RowByRow:
         block: Block,
         posterior: Posterior,
         at: Parameters,
-        x: Array,
+        x: Design,
         centre: Array,
     ) -> tuple[Array, Array]:
         """One block's score and information, from its centred covariates `x`."""
-        law, p, v = self.model.laws[0], len(x), posterior.nodes
+        law, p, v = self.model.laws[0], x.width, posterior.nodes
         prior, loss, score, weight = posterior.extras
         slope, bend = law.slope(v) / at.phi, law.curvature(v) / at.phi
-        inside = [block.sums(score * column) for column in x]
+        inside = [block.sums(score * column) for column in x.dense]
+        if x.factors:
+            coded, groups = no_columns(len(x), *x.factors), block.factor
+            plain = Factor(groups.codes, groups.size)
+            inside += list(np.stack([coded.by_level(plain, s) for s in score], axis=1))
         mean, deviation = posterior.moments(
             np.array([*inside, prior, loss, slope, bend])
         )
@@ -297,7 +307,7 @@ class RowByRow:
         total, edge = mean[: p + 2].sum(axis=1), np.zeros((p, 2))
         edge[:, 0], edge[:, 1] = centre @ mean[-2], total[:p]
         information = -deviation @ deviation.T
-        information[:p, :p] += x * weight @ x.T + centre * mean[-1] @ centre.T
+        information[:p, :p] += x.square(weight) + centre * mean[-1] @ centre.T
         information[:p, p:] += edge
         information[p:, :p] += edge.T
         total[:p] += centre @ (mean[-2] - law.tilt)

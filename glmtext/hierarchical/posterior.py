@@ -110,7 +110,7 @@ class Averaged:
             found = np.zeros((3, len(design)))
             found[0] = design.predictor(np.concatenate([at.beta, mode]))
             found[1] = joint_information(self.model, at, mode).leverage(design)
-            for k, factor in enumerate(design.factors):
+            for k, factor in enumerate(design.factors[len(self.model.fixed.factors) :]):
                 powers = factor.times(np.ones(len(design))) ** [[1], [2], [3]]
                 found += powers * correction[:, self.model.blocks[k]][:, factor.codes]
                 if unseen and unseen[k].any():
@@ -124,7 +124,7 @@ class Averaged:
     @property
     def _inflation(self) -> float:
         """An estimated scale turns a normal law into Student's, which is wider."""
-        p, n = self.model.fixed.shape
+        p, n = self.model.fixed.width, len(self.model.fixed)
         known = self.model.conditional.response.family.discrete
         return 1.0 if known else 1 + 2.5 / max(n - p - 1, 1)
 

@@ -63,12 +63,13 @@ class HGLMFit(EstimatesFit):
         """
         model, critical = self._arrays, critical_value(level)
         position = np.arange(len(self._effects))
-        factors = []
+        zero = np.zeros(len(position))
+        factors = [Factor(0 * position, f.size, zero) for f in model.fixed.factors]
         for block, size in zip(model.blocks, model.sizes, strict=True):
             codes = position - position[block][0]
             own = (codes >= 0) & (codes < size)
             factors.append(Factor(codes * own, size, own * 1.0))
-        picks = Design(np.zeros((self.basis.rank, len(position))), tuple(factors))
+        picks = Design(np.tile(zero, (len(model.fixed.dense), 1)), tuple(factors))
         mixture = self._posterior.mixture(picks)
         limits = {
             "lower": mixture.quantile(-critical),
@@ -89,9 +90,10 @@ class HGLMFit(EstimatesFit):
         groups = {g for term in self.model.terms for g in term.request.groups}
         rows, matrix = self._read_new(new, roles, list(groups - {*self.formula.labels}))
         factors = tuple(term.recode(rows)[0] for term in self.model.terms)
-        fixed = self.basis.project(matrix).toarray().T
+        x = self.basis.project(matrix)
+        x = x if self._arrays.fixed.factors else x.written_out()
         drift = self.separation.drift(matrix) if self.separation else 0.0
-        return rows, Design(fixed, factors), drift
+        return rows, Design(x.dense, x.factors + factors), drift
 
     def _unseen(self, rows: Rows) -> list[Array]:
         """For each term, the multiplier of each row's effect if its group is new."""
@@ -122,7 +124,7 @@ class HGLMFit(EstimatesFit):
         if not new_effects:
             return super().simulate(n, seed)
         rng, mean = np.random.default_rng(seed), self._response.mean
-        eta = np.tile(self._at.beta @ self._arrays.fixed, (n, 1))
+        eta = np.tile(self._arrays.fixed.predictor(self._at.beta), (n, 1))
         for term, phi in zip(self.model.terms, self.group_dispersion, strict=True):
             if phi > 0:
                 v = term.law.draw(rng, 1 / phi, (n, term.factor.size))

@@ -57,7 +57,7 @@ def pivots(model: Model) -> Array:
 def first_guess(model: Model, beta: Array) -> Parameters:
     """Dispersions from the residuals of the GLM, taking the terms one at a time."""
     response, z = model.conditional.response, model.random
-    deviance, score, weight = response(beta @ model.fixed, expected=True)[:3]
+    deviance, score, weight = response(model.fixed.predictor(beta), expected=True)[:3]
     scale, phi = 1.0, []
     left = min(deviance, np.sum(score**2 / weight, where=weight > 0))
     sizes = group_weights(model, weight)
@@ -88,10 +88,8 @@ def first_guess(model: Model, beta: Array) -> Parameters:
     )
     if model.conditional.logistic:  # the GLM's coefficients are those of the mean
         beta = beta * np.sqrt(1 + 0.35 * spread)
-    elif model.conditional.sign:
-        beta = beta - spread / 2 * (
-            np.all(model.fixed[:1] == 1) & (np.arange(len(beta)) == 0)
-        )
+    elif model.conditional.sign and np.all(model.fixed.dense[:1] == 1):
+        beta = beta - spread / 2 * (np.arange(len(beta)) == 0)
     return Parameters(beta, np.array(phi), scale)
 
 
@@ -138,7 +136,7 @@ class Search:
         """The maximum that is nearest to `theta`, with some of its entries held."""
         free = self.free(theta)
         free[held] = False
-        tolerance = tolerance or min(1e-12 * self.model.fixed.shape[1], 1e-7)
+        tolerance = tolerance or min(1e-12 * len(self.model.fixed), 1e-7)
         return maximise(self, self.likelihood, theta, free, contrast, tolerance)
 
     def best(self, start: Array) -> tuple[Array, Point]:
@@ -161,7 +159,7 @@ class Search:
                     other, there = self.climb(other)
                     if there.value > point.value + 1e-9:
                         theta, point = other, there
-        if weak and len(theta[rho]) > 1 and self.model.fixed.shape[1] < FEW_ROWS:
+        if weak and len(theta[rho]) > 1 and len(self.model.fixed) < FEW_ROWS:
             for level in (0.0, 3.0):  # terms can also stand or fall together
                 other = theta.copy()
                 other[rho] = level
@@ -177,7 +175,7 @@ class Restricted:
 
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood = likelihood
-        self.beta = np.zeros(len(likelihood.integral.model.fixed))
+        self.beta = np.zeros(likelihood.integral.model.fixed.width)
 
     def __call__(self, dispersions: Array) -> Point:
         """The adjustment is differenced along the path that beta's maximum takes."""

@@ -113,9 +113,7 @@ class Term:
 
     @cached_property
     def _levels(self) -> pd.MultiIndex:
-        example = np.zeros(self.factor.size, int)
-        example[self.factor.codes] = np.arange(len(self.rows))
-        return self._cells(self.rows)[example]
+        return self._cells(self.rows)[self.factor.example]
 
     @cached_property
     def labels(self) -> pd.Index:

@@ -12,7 +12,6 @@ from scipy.special import expit, logit
 
 from glmtext.arrays import Array, quiet
 from glmtext.basis import Basis
-from glmtext.coding import MAX_CELLS
 from glmtext.design import Design
 from glmtext.inference import critical_value
 from glmtext.irls import Solution, made_positive
@@ -26,6 +25,7 @@ from glmtext.response import TINY
 from glmtext.results import Fit
 from glmtext.rows import Rows
 from glmtext.separation import Separation, find_separation
+from glmtext.wide import MAX_CELLS
 
 FADED = 1e-5  # a probability that may be on its way to 0
 MOST_CATEGORIES = 200

@@ -1,0 +1,103 @@
+"""Which interactions can be held as codes, and which models are too wide to hold.
+
+In treatment coding, a row has at most one entry in the columns of a:b or of a:x. Such
+a term is a Factor, whatever its number of levels.
+"""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from glmtext.least_squares import check_size
+from glmtext.messages import DataError
+from glmtext.names import mentioned, wrapped
+from glmtext.rows import Rows
+
+MAX_CELLS = 500_000_000
+WIDE = 40  # fewer columns than this are simply written out
+
+
+def plain_values(factor: Any, rows: Rows) -> Any:
+    """The column behind x or C(x); None for any other expression."""
+    if factor.eval_method.value == "lookup":
+        return rows.covariates[mentioned(factor.expr)[0]]
+    name = wrapped(factor)
+    return rows.groups[name] if name else None
+
+
+def term_columns(matrix: Any, indices: list[int]) -> Any:
+    """A term's columns, which lie next to each other."""
+    return matrix[:, indices[0] : indices[-1] + 1] if indices else matrix[:, :0]
+
+
+def _levels(factor: Any, rows: Rows) -> int:
+    return len(getattr(plain_values(factor, rows), "categories", [0]))
+
+
+def _may_have_codes(term: Any, rows: Rows) -> bool:
+    """Whether the term is factors in treatment coding, times at most one number."""
+    options = [f.expr for f in term.factors if "," in f.expr]
+    numbers = sum(_levels(factor, rows) == 1 for factor in term.factors)
+    return numbers <= 1 and all("treatment" in text.lower() for text in options)
+
+
+def coded_terms(matrix: Any, spec: Any, rows: Rows) -> list[Any]:
+    """The terms of formulaic's result to hold as codes: all the wide ones, or none.
+
+    If one must be written out, QR needs the others beside it to judge its rank.
+    """
+    terms = [
+        term
+        for term, indices in spec.term_indices.items()
+        if len(indices) > 1 and any(_levels(f, rows) > 1 for f in term.factors)
+    ]
+    is_sparse = spec.output == "sparse"
+    return terms * (is_sparse and all(_has_codes(t, matrix, spec, rows) for t in terms))
+
+
+def _has_codes(term: Any, matrix: Any, spec: Any, rows: Rows) -> bool:
+    indices = spec.term_indices[term]
+    if not _may_have_codes(term, rows):
+        return False
+    (pieces,) = (part.scoped_terms for part in spec.structure if part.term == term)
+    part = term_columns(matrix, indices)
+    if len(pieces) > 1 or (part != 0).sum(axis=1).max() > 1:
+        return False
+    labels = {factor for factor in term.factors if _levels(factor, rows) > 1}
+    can_centre = any(
+        set(other.factors) == labels and len(theirs) == len(indices)
+        for other, theirs in spec.term_indices.items()
+    )
+    return can_centre or not _barely_varies(part)
+
+
+def _barely_varies(part: Any) -> bool:
+    """Whether a column is too near a constant for the normal equations: it needs QR."""
+    columns = np.split(part.data, part.indptr[1:-1])
+    squares = [len(x) * x.var() for x in columns if len(x) and np.ptp(x)]
+    return bool(min(squares, default=np.inf) < 1e-10 * (part.data @ part.data))
+
+
+def new_spec(terms: list[Any], rows: Rows) -> Any:
+    """What to ask of formulaic, unless the result would be too large."""
+    import formulaic
+
+    widths = {term: prod(_levels(f, rows) for f in term.factors) for term in terms}
+    coded = [term for term in terms if _may_have_codes(term, rows)]
+    largest = max((widths[term] for term in coded if not term.factors[1:]), default=0)
+    check_size(sum(widths.values()) - largest)
+    check_cells(len(rows), sum(widths[term] for term in terms if term not in coded))
+    output = "sparse" if sum(widths.values()) > WIDE else "numpy"
+    formula = formulaic.SimpleFormula(terms)
+    return formulaic.ModelSpec(formula, output=output, na_action="ignore")
+
+
+def check_cells(rows: int, width: int) -> None:
+    """Refuse to write out more numbers than memory is likely to hold."""
+    if width * rows > MAX_CELLS:
+        raise DataError(
+            f"The model is too large for memory: its interactions and contrasts need "
+            f"{rows:,} rows by {width:,} columns, and the limit is "
+            f"{MAX_CELLS:,} numbers. Is an identifier being used as a factor?"
+        )

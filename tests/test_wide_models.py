@@ -1,0 +1,159 @@
+"""Models that keep factors as codes, against the same models written out in full."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import glmtext as gt
+from glmtext import formula, wide
+from glmtext.hierarchical import nested
+
+close = np.testing.assert_allclose
+
+
+@pytest.fixture
+def data():
+    rng, n = np.random.default_rng(3), 600
+    b = rng.integers(60, size=n)
+    frame = pd.DataFrame({"b": b, "a": b // 4, "x": rng.normal(size=n)})
+    frame["h"] = rng.choice(list("abcdefghijkl"), n)
+    frame["k"] = rng.choice(list("pqrs"), n)
+    frame["year"] = rng.integers(2000, 2020, n)
+    eta = 0.3 * frame.x + rng.normal(0, 0.6, 60)[b] + rng.normal(0, 0.6, 15)[b // 4]
+    return frame.assign(
+        normal=rng.normal(eta),
+        poisson=rng.poisson(3 * np.exp(eta)),
+        binomial=rng.binomial(1, expit(eta)),
+    )
+
+
+def results(fit, new):
+    tables = [fit.params, fit.bse, fit.llf, fit.predict_interval(new), fit.influence()]
+    return [*tables, *getattr(fit, "random_effects", {}).values()]
+
+
+def assert_same(first, second, rtol=1e-5):
+    for ours, theirs in zip(first, second, strict=True):
+        close(ours, theirs, rtol=rtol, atol=rtol / 10)
+
+
+@pytest.mark.parametrize(
+    ("terms", "family", "method"),
+    [
+        ("(1|a/b)", "normal", "reml"),
+        ("h + (1|a) + (1|b)", "poisson", "ml"),
+        ("(1|a) + (1|b)", "poisson", "eql"),
+        ("(x||b) + (1|a)", "normal", "ml"),
+    ],
+)
+def test_nested_terms(data, terms, family, method, monkeypatch):
+    new = data[:4].assign(a=[data.a[0], 99, 0, 1], b=[data.b[0], 5, 99, 50])
+
+    def run():
+        fit = gt.hglm(f"{family} ~ x + {terms}", data, family, method=method)
+        return fit._arrays.random, results(fit, new)
+
+    plain, dense = run()
+    monkeypatch.setattr(nested, "FEW_LEVELS", 1)
+    marked, layered = run()
+    assert isinstance(marked, nested.Nested) and not isinstance(plain, nested.Nested)
+    assert_same(layered, dense)
+
+
+def test_nested_terms_may_both_have_very_many_levels():
+    rng, b = np.random.default_rng(0), np.arange(120_000) // 2
+    y = rng.normal(size=60_000)[b] + rng.normal(size=20_000)[b // 3]
+    y = (y + rng.normal(size=len(b))).reshape(-1, 3, 2)
+    fit = gt.hglm("y ~ (1|a/b)", {"y": y.ravel(), "a": b // 3, "b": b}, method="reml")
+    squares = [  # of the balanced analysis of variance, which REML reproduces
+        6 * y.mean(axis=(1, 2)).var(ddof=1),
+        2 * y.mean(axis=2).var(axis=1, ddof=1).mean(),
+        y.var(axis=2, ddof=1).mean(),
+    ]
+    close(fit.group_dispersion, -np.diff(squares) / [6, 2], rtol=1e-5)
+    close(fit.scale, squares[2], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("terms", "family", "options"),
+    [
+        ("(1|b)", "normal", {"method": "reml"}),
+        ("(0 + x|b)", "normal", {}),
+        ("(1|b)", "poisson", {}),
+        ("(1|b)", "poisson", {"random": "normal", "method": "reml"}),
+        ("(1|b)", "binomial", {}),
+        ("(0 + x|a)", "poisson", {}),
+        ("(1|b) + (1|k)", "poisson", {}),
+    ],
+)
+def test_a_fixed_factor_beside_random_terms(data, terms, family, options, monkeypatch):
+    def run():
+        fit = gt.hglm(f"{family} ~ x + h + {terms}", data, family, **options)
+        return len(fit.basis.design.factors), results(fit, data[:5])
+
+    factors, coded = run()
+    monkeypatch.setattr(formula, "FEW_LEVELS", 99)
+    none, dense = run()
+    assert (factors, none) == (1, 0)
+    assert_same(coded, dense)
+
+
+CODED = [
+    "h * x",
+    "h * year",
+    "0 + h / year",
+    "h / year",
+    "x + h:year",
+    "h * k",
+    "h * k * year",
+    "h * I(x > 0)",
+    "h * np.exp(x) + poly(year, 2)",
+    "C(h, contr.treatment('e')) * x",
+]
+WRITTEN_OUT = [
+    "h * x * year",
+    "h * poly(x, 2)",
+    "h:k",
+    "C(h, contr.sum) * x",
+    "h / I(year + 1e8 * (h == 'c'))",
+]
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("terms", CODED + WRITTEN_OUT)
+def test_interactions(data, terms, gaps, monkeypatch):
+    new = data[:40].assign(year=2021)
+    if gaps:  # a level with one row, and empty cells in and out of the reference
+        empty = (data.h + data.k).isin(["aq", "cp", "dr"])
+        data = data[~empty & ~((data.h == "f") & data.h.duplicated())]
+
+    def run(columns):
+        monkeypatch.setattr(wide, "WIDE", columns)
+        with warnings.catch_warnings(action="ignore", category=gt.DataWarning):
+            fit = gt.glm(
+                f"poisson ~ {terms}", data.eval("poisson = poisson + 1"), "poisson"
+            )
+            return fit, [*results(fit, new), fit.anova()]
+
+    (fit, coded), (other, dense) = run(0), run(10**9)
+    assert fit.params.index.equals(other.params.index)
+    assert bool(fit.basis.design.factors) == (terms in CODED)
+    assert not other.basis.design.factors
+    assert_same(coded, dense)
+
+
+def test_a_slope_for_each_of_many_levels_is_each_levels_own_line():
+    rng, h = np.random.default_rng(0), np.arange(30_000) % 600
+    data = pd.DataFrame({"h": h, "x": rng.normal(2e4, 30, len(h))})
+    data["y"] = rng.normal(data.x * (h % 7) / 100)
+    fit = gt.glm("y ~ C(h) * x", data)
+    assert len(fit.basis.design.dense) == 2
+    for level in (1, 599):
+        line = [
+            np.polyfit(*data.loc[h == k, ["x", "y"]].T.values, 1) for k in (0, level)
+        ]
+        names = [f"C(h)[T.{level}]:x", f"C(h)[T.{level}]"]
+        close(fit.params[names], line[1] - line[0], rtol=1e-7)
