@@ -1,8 +1,10 @@
 """The pieces that turn built pages into notebooks, slides and print."""
 
 from bs4 import BeautifulSoup
+from pybtex.database import Person
 
 from tools import downloads, pdf, slides
+from tools.extension.citations import Alphabetical
 from tools.extension.print_tables import typeset
 from tools.links import broken_links
 
@@ -79,3 +81,19 @@ def test_broken_links_are_found(tmp_path):
         "a.html: no anchor for a.html#gone",
         "a.html: no file for b.png",
     ]
+
+
+def test_slide_repeats_only_the_equations_that_it_cites_from_elsewhere():
+    page = html(
+        '<div id="equation-a">far</div><div id="equation-c">uncited</div>'
+        '<aside><a href="#equation-a"></a><a href="#equation-a"></a>'
+        '<div id="equation-b">near</div><a href="#equation-b"></a></aside>'
+    )
+    slides.recall_equations(page.aside, page)
+    assert [part.get_text() for part in page.aside.select(".recalled")] == ["far"]
+
+
+def test_references_are_sorted_without_braces_or_accents():
+    names = ["Rönnegård, L.", "Ryan, T.", "{Ver Hoef}, J.", "Zeger, S."]
+    people = sorted(map(Person, names[::-1]), key=Alphabetical().person_key)
+    assert list(map(str, people)) == names

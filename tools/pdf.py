@@ -14,6 +14,8 @@ from tools.extension.print_layout import SOLUTION_ENDS, SOLUTION_STARTS
 from tools.sphinx_build import build
 
 LATEX = layout.BUILD / "latex"
+# Fitting the chapters to their pages takes more runs than latexmk's usual five.
+OPTIONS = ["-norc", "-e", "$max_repeat=9", "-xelatex", "-interaction=nonstopmode"]
 MOST_OVERHANG = 5.0  # points into the margin, which is about 75 points wide
 
 FONTS = r"""
@@ -22,13 +24,14 @@ FONTS = r"""
   ItalicFont=*-italic, BoldFont=*-bold, BoldItalicFont=*-bolditalic]
 \setsansfont{texgyrepagella}[Extension=.otf, UprightFont=*-regular,
   ItalicFont=*-italic, BoldFont=*-bold, BoldItalicFont=*-bolditalic]
-\setmonofont{DejaVu Sans Mono}[Scale=0.82]
+\setmonofont{DejaVu Sans Mono}[Scale=0.82, HyphenChar=None]
 \setmathfont{texgyrepagella-math.otf}
 """
 STYLE = [
     "hmargin=27mm",
     "vmargin={30mm,27mm}",
     "verbatimwithframe=false",
+    "verbatimhintsturnover=false",
     "pre_border-radius=0pt",
     "VerbatimColor={HTML}{F6F5F0}",
     "InnerLinkColor={HTML}{14568C}",
@@ -69,7 +72,8 @@ def write_tex() -> str:
         },
     ):
         sys.exit("The book did not build cleanly: see the warnings above.")
-    return (LATEX / "source.tex").read_text("utf-8")
+    source = (LATEX / "source.tex").read_text("utf-8")
+    return source.replace("]{Exercise ", "]{Exercise~")  # sphinx-exercise's links
 
 
 def log_faults(log: str, source: str) -> Iterator[str]:
@@ -98,7 +102,7 @@ def typeset(file: str, source: str) -> list[str]:
     tex = LATEX / Path(file).with_suffix(".tex")
     tex.write_text(source, "utf-8")
     done = subprocess.run(
-        ["latexmk", "-norc", "-xelatex", "-interaction=nonstopmode", tex.name],
+        ["latexmk", *OPTIONS, tex.name],
         cwd=LATEX,
         env=os.environ | {"max_print_line": "10000"},
         capture_output=True,

@@ -70,10 +70,10 @@ class PrintLayout(SphinxPostTransform):
             elif node.get("nb_element") == "cell_code":
                 self.cell(node)
             elif "machine-check" in node["classes"]:
-                node.insert(0, tex(r"\bookcheck{"))
-                node.append(tex("}"))
+                words = [tex(r"\bookcheck{"), *node.children, tex("}")]
+                swap(node, [nodes.inline("", "", *words)])
             elif isinstance(node, nodes.image):
-                node["width"] = "82%"
+                node["width"] = "78%"
             elif isinstance(node, nodes.entry):
                 # An empty paragraph would double the height of a table's row.
                 node[:] = [part for part in node.children if part.children]
