@@ -102,6 +102,7 @@ sphinx:
     html_show_copyright: false
     html_theme_options:
       navbar_persistent: []
+      back_to_top_button: false  # it covers the text
       use_download_button: false  # tools.extension.files fills this menu
       use_fullscreen_button: false
       footer_content_items: []

@@ -106,6 +106,14 @@ def test_stuck_slider_is_caught(tab, folder, slider, faults):
     assert "slider does not move" in fault
 
 
+def test_clicker_turns_the_page_from_a_slider(tab, folder, slider):
+    assert deck_faults(tab, folder, slider) == []
+    tab.locator("input").press("ArrowLeft")
+    assert tab.evaluate("Reveal.getIndices().h") == 1
+    tab.keyboard.press("PageUp")
+    assert tab.evaluate("Reveal.getIndices().h") == 0
+
+
 def test_long_slide_is_continued_and_loses_nothing(tab, folder):
     assert deck_faults(tab, folder, "<p>A short line.</p>" * 30) == []
     assert tab.evaluate("Reveal.getTotalSlides()") > 2

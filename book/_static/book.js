@@ -11,6 +11,13 @@ addEventListener("DOMContentLoaded", () => {
   for (const link of document.querySelectorAll('a[href$=".ipynb"]')) link.download = "";
 });
 
+// Draw a minus over the hyphen of a negative number in a table. A copy gets the hyphen.
+addEventListener("DOMContentLoaded", () => {
+  for (const cell of document.querySelectorAll(".cell_output :is(td, th)")) {
+    if (/^-(\d|inf)/.test(cell.innerHTML)) cell.innerHTML = `<span class="minus">-</span>${cell.innerHTML.slice(1)}`;
+  }
+});
+
 // Keep a formula on one line with the punctuation or suffix that follows it.
 addEventListener("DOMContentLoaded", () => {
   for (const formula of document.querySelectorAll("span.math")) {

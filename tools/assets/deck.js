@@ -82,6 +82,11 @@ function fitSlider(plot) {
   }
 }
 
+// A slider keeps the arrow keys, but the keys of a clicker still turn the page.
+addEventListener("keydown", (event) => {
+  if (event.target.matches("input") && ["PageDown", "PageUp", " "].includes(event.key)) event.target.blur();
+}, true);
+
 window.deckReady = (async () => {
   await MathJax.startup.promise;
   await MathJax.typesetPromise([...document.querySelectorAll(".math")]);
