@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from glmtext.arrays import Array
+from glmtext.arrays import Array, runs
 from glmtext.design import BLOCK, Design, Factor
 from glmtext.least_squares import Gram
 from glmtext.matrix import Factors, ModelMatrix
@@ -37,7 +37,7 @@ class Basis:
         centre = _centres(matrix, constant, partners)
         factors, kept = _factors(matrix, centre, partners), np.ones(len(centre), bool)
         for place, factor in factors:
-            kept[place] = factor.sums(factor.times(np.ones(matrix.n))) > 0
+            kept[place] = factor.squares(np.ones(matrix.n)) > 0
         design, rotation = _design(matrix, factors, kept, centre), None
         if not _well_conditioned(design, centre[list(matrix.vectors)]):
             rotation = _orthogonalise(matrix, kept, centre)
@@ -162,8 +162,8 @@ def _design(
     for row, j in zip(dense, places, strict=True):
         np.subtract(matrix.vectors[j], centre[j], out=row)
     if rotation is not None:
-        for start in range(0, matrix.n, BLOCK):
-            dense[:, start : start + BLOCK] = rotation @ dense[:, start : start + BLOCK]
+        for rows in runs(matrix.n, BLOCK):
+            dense[:, rows] = rotation @ dense[:, rows]
     chosen = (factor.select(kept[at]) for at, factor in factors if kept[at].any())
     return Design(dense, tuple(chosen))
 
@@ -191,8 +191,8 @@ def _orthogonalise(matrix: ModelMatrix, kept: Array, centre: Array) -> Array:
     """Unmark the dependent dense columns in `kept`; rotate the others by QR."""
     places = np.array([j for j in matrix.vectors if kept[j]], int)
     triangle = np.zeros((len(places), len(places)))
-    for start in range(0, matrix.n if len(places) else 0, BLOCK):
-        block = [matrix.vectors[j][start : start + BLOCK] - centre[j] for j in places]
+    for rows in runs(matrix.n if len(places) else 0, BLOCK):
+        block = [matrix.vectors[j][rows] - centre[j] for j in places]
         stacked = np.vstack([triangle, np.transpose(block)])
         triangle = np.asarray(np.linalg.qr(stacked, mode="r"))
     frame, blur = np.zeros((len(places), 0)), 0.0

@@ -9,15 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from glmtext.arrays import Array
+from glmtext.arrays import ROWS, Array, runs
 from glmtext.irls import Border, Response, Working
-
-ROWS = 16_384
-
-
-def runs(n: int) -> list[slice]:
-    """The blocks of n rows."""
-    return [slice(start, start + ROWS) for start in range(0, n, ROWS)]
 
 
 def in_blocks(n: int, part: Callable[[slice], Response]) -> Response:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from glmtext.arrays import Array
+from glmtext.arrays import ROWS, Array, runs
 from glmtext.least_squares import Gram, check_size, dense_array
 
-BLOCK = 4096  # rows that stay in the processor's cache
+BLOCK = 4096  # rows of X that stay in the processor's cache
 STRIP = 128
 
 
@@ -43,9 +43,23 @@ class Factor:
         """Each row's entry, multiplied by that row of `vector`."""
         return vector if self.values is None else vector * self.values
 
-    def sums(self, vector: Array) -> Array:
-        """Z'vector: a sum for each level."""
-        return np.bincount(self.codes, self.times(vector), self.size)
+    def sums(self, vector: Array, by: Array | None = None) -> Array:
+        """Z'vector, a sum for each level; or the same of `vector` times `by`."""
+        total = np.zeros(self.size)
+        for rows, part in self._blocks:
+            terms = vector[rows] if by is None else vector[rows] * by[rows]
+            total += np.bincount(part.codes, part.times(terms), self.size)
+        return total
+
+    def squares(self, weight: Array) -> Array:
+        """The diagonal of Z'WZ."""
+        return self.sums(weight, self.values)
+
+    @cached_property
+    def _blocks(self) -> list[tuple[slice, "Factor"]]:
+        """Runs of rows whose products stay in the cache, and outnumber the levels."""
+        blocks = runs(len(self.codes), max(2 * ROWS, 4 * self.size))
+        return [(rows, self.take(rows)) for rows in blocks]
 
     @cached_property
     def example(self) -> Array:
@@ -110,7 +124,8 @@ class Design:
         """X coef. Entries of `coef` beyond the last column are ignored."""
         eta = coef[: len(self.dense)] @ self.dense
         for factor, where in zip(self.factors, self.slices, strict=True):
-            eta += factor.times(coef[where][factor.codes])
+            for rows, part in factor._blocks:
+                eta[rows] += part.times(coef[where].take(part.codes))
         return eta
 
     def transpose(self, vector: Array) -> Array:
@@ -138,7 +153,7 @@ class Design:
         if not self.factors:
             return Gram.of(self.square(weight))
         largest, where, rest = self.split()
-        diagonal = largest.sums(largest.times(weight))
+        diagonal = largest.squares(weight)
         square = rest.square(weight)
         return Gram(square, diagonal, rest._cross(largest, weight), where)
 
@@ -148,15 +163,14 @@ class Design:
         p = len(self.dense)
         square = np.zeros((self.width, self.width))
         symmetric = len(self) > BLOCK and p > 8 and weight.min() >= 0  # half the work
-        multiplier = np.sqrt(weight) if symmetric else weight
-        for start in range(0, len(self), BLOCK):
-            block = self.dense[:, start : start + BLOCK]
-            scaled = block * multiplier[start : start + BLOCK]
+        for rows in runs(len(self), BLOCK):
+            block = self.dense[:, rows]
+            scaled = block * (np.sqrt(weight[rows]) if symmetric else weight[rows])
             square[:p, :p] += _product(scaled, scaled if symmetric else block)
         for k, (factor, own) in enumerate(zip(self.factors, self.slices, strict=True)):
             cross = Design(self.dense, self.factors[:k]).by_level(factor, weight)
             square[: own.start, own], square[own, : own.start] = cross, cross.T
-            np.fill_diagonal(square[own, own], factor.sums(factor.times(weight)))
+            np.fill_diagonal(square[own, own], factor.squares(weight))
         return square
 
     def by_level(self, factor: Factor, weight: Array) -> Array:
@@ -165,21 +179,25 @@ class Design:
 
     def _cross(self, factor: Factor, weight: Array) -> Any:
         """Z'WX for one more factor Z: sparse, if most of it must be zero."""
-        weight, size = factor.times(weight), factor.size
-        sums = [np.bincount(factor.codes, weight * x, size) for x in self.dense]
+        sums, size = [factor.sums(weight, x) for x in self.dense], factor.size
         blocks = [np.reshape(sums, (-1, size)).T]
+        if not self.factors:
+            return blocks[0]
+        weight = factor.times(weight)
         if size * (self.width - len(self.dense)) <= max(2 * len(self), 2_000_000):
             for other in self.factors:
                 cell = factor.codes * other.size + other.codes
                 table = np.bincount(cell, other.times(weight), size * other.size)
                 blocks.append(table.reshape(size, other.size))
-            return np.hstack(blocks) if self.factors else blocks[0]
+            return np.hstack(blocks)
         from scipy import sparse
 
         for other in self.factors:
-            entries = other.times(weight), (factor.codes, other.codes)
-            blocks.append(sparse.coo_array(entries, shape=(size, other.size)))
-        return sparse.hstack([sparse.coo_array(b) for b in blocks], format="csr")
+            cell = factor.codes.astype(np.int32), other.codes.astype(np.int32)
+            blocks.append(
+                sparse.csr_array((other.times(weight), cell), (size, other.size))
+            )
+        return sparse.hstack([sparse.csr_array(b) for b in blocks], format="csr")
 
     def against(self, table: Array, codes: Array) -> Array:
         """For each row i, x_i . table[codes[i]]."""
@@ -194,8 +212,7 @@ class Design:
         """For each row i, x_i' matrix x_i, where the matrix is symmetric."""
         p = len(self.dense)
         total = np.zeros(len(self))
-        for start in range(0, len(self), 16 * BLOCK):
-            rows = slice(start, start + 16 * BLOCK)
+        for rows in runs(len(self)):
             block = self.dense[:, rows]
             total[rows] = np.einsum("ji,ji->i", matrix[:p, :p] @ block, block)
         for k, (factor, own) in enumerate(zip(self.factors, self.slices, strict=True)):

@@ -129,7 +129,8 @@ def binomial_deviance(y: Array, p: Array, q: Array) -> Array:
 
 
 def _gamma_deviance(y: Array, mu: Array) -> Array:
-    return 2 * (y / mu - 1 - np.log(y / mu))
+    ratio = y / mu
+    return 2 * (ratio - 1 - np.log(ratio))
 
 
 def _inverse_gaussian_deviance(y: Array, mu: Array) -> Array:

@@ -93,8 +93,11 @@ class Gram:
         """G = D^-1 C."""
         if not np.all(self.diagonal > 0):
             raise np.linalg.LinAlgError("The matrix is not positive definite.")
-        ratio = self.cross * (1 / self.diagonal)[:, None]
-        return ratio if isinstance(ratio, np.ndarray) else ratio.tocsr()
+        c = self.cross
+        if isinstance(c, np.ndarray):
+            return c / self.diagonal[:, None]
+        entries = c.data / np.repeat(self.diagonal, np.diff(c.indptr))
+        return type(c)((entries, c.indices, c.indptr), c.shape)
 
     @cached_property
     def schur(self) -> Array:

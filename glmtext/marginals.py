@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import log_ndtr, logsumexp
 
 from glmtext import pairs
-from glmtext.arrays import Array, quiet
+from glmtext.arrays import Array, quiet, runs
 from glmtext.messages import check_level
 
 if TYPE_CHECKING:
@@ -177,8 +177,8 @@ class GroupTotal(Marginal):
         high = np.where(is_lower, z, np.minimum(self._top(size), beyond))
         total, is_short = np.empty(len(z)), high - low <= 2 * TERMS
         for chosen, add in ((is_short, self._short_sum), (~is_short, self._long_sum)):
-            for start in range(0, len(rows := np.flatnonzero(chosen)), BLOCK):
-                block = rows[start : start + BLOCK]
+            rows = np.flatnonzero(chosen)
+            for block in (rows[run] for run in runs(len(rows), BLOCK)):
                 total[block] = add(*(x[block, None] for x in (low, high, *law)))
         return total
 

@@ -159,7 +159,7 @@ class MeanFit(Fit):
     def _score_and_weight(self) -> tuple[Array, Array]:
         """Of one observation's eta, in the weighted regression that gives the fit."""
         mean = self._response.mean
-        slope = mean.slope(mean.shifted(self._eta))
+        slope = mean.slope(mean.shifted(self._eta), self._moments.mu)
         ratio = slope / self._fitted_variance
         return ratio * self._moments.residual, ratio * slope
 

@@ -45,8 +45,10 @@ class Mean:
         mu = self.link.inverse(shifted)
         return mu if self.exposure is None else mu * self.exposure
 
-    def slope(self, shifted: Array) -> Array:
-        """dmu/deta."""
+    def slope(self, shifted: Array, mu: Array | None = None) -> Array:
+        """dmu/deta. Under the log link that is mu, which may be known already."""
+        if mu is not None and self.link is links.log:
+            return mu
         slope = self.link.derivative(shifted)
         return slope if self.exposure is None else slope * self.exposure
 
@@ -139,7 +141,7 @@ class Response:
         if self.canonical:
             score, weight = self.weight * residual, self.weight * variance
             return Working(deviance, score, weight, unit)
-        slope = mu if link is links.log else self.mean.slope(shifted)
+        slope = self.mean.slope(shifted, mu)
         ratio = self.weight * slope / np.maximum(variance, TINY)
         fisher = Working(deviance, ratio * residual, ratio * slope, unit)
         if expected:

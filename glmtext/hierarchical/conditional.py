@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import entr, log_ndtr
 
 from glmtext import families, links
-from glmtext.arrays import Array
-from glmtext.blocks import ROWS, runs
+from glmtext.arrays import ROWS, Array, runs
 from glmtext.response import Response
 
 STEP = 1e-4  # for derivatives that a family or link does not supply

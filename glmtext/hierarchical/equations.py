@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmtext.arrays import Array, quiet
+from glmtext.arrays import Array, quiet, runs
 from glmtext.basis import Basis
 from glmtext.design import BLOCK, Design, Factor
 from glmtext.families import Family
@@ -90,8 +90,7 @@ class General:
     def quadratic(self, matrix: Array) -> Array:
         """For each row x, x' matrix x."""
         parts = []
-        for start in range(0, self.z.shape[0], BLOCK):
-            rows = slice(start, start + BLOCK)
+        for rows in runs(self.z.shape[0], BLOCK):
             x = np.hstack([self.dense[:, rows].T, self.z[rows].toarray()])
             parts.append(np.einsum("ij,ij->i", x @ matrix, x))
         return np.concatenate(parts)
@@ -109,8 +108,8 @@ def as_design(z: Any) -> Design | General:
             starts.append(int(column))
     if len(starts) > 8:
         return General(np.zeros((0, n)), z)
-    runs = [z[:, a:b] for a, b in zip(starts, [*starts[1:], q], strict=True)]
-    return nested(no_columns(n, *map(Factor.of, runs)))
+    parts = [z[:, a:b] for a, b in zip(starts, [*starts[1:], q], strict=True)]
+    return nested(no_columns(n, *map(Factor.of, parts)))
 
 
 @quiet

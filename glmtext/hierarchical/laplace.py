@@ -37,8 +37,9 @@ class Laplace:
 
     def peak(self, at: Parameters) -> Peak:
         """Find the mode, starting from where it was last."""
-        model = self.model
-        solution = model.mode(at, self._forecast(at))
+        model, start = self.model, self._forecast(at)
+        self.last = None  # to free its memory
+        solution = model.mode(at, start)
         v = self.effects = solution.coef
         self.last = solution.information, at
         eta = model.predictor(at.beta, v)

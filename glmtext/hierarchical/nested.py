@@ -63,7 +63,7 @@ class Layered:
     @cached_property
     def _diagonal(self) -> Array:
         x, w = self.design, self.weight
-        sums = [factor.sums(factor.times(w)) for factor in x.factors]
+        sums = [factor.squares(w) for factor in x.factors]
         return np.concatenate([x.dense**2 @ w, *sums]) + self.penalty
 
     def diag(self) -> Array:
@@ -75,9 +75,11 @@ class Layered:
         """The place of the largest factor's columns, and D, G and S."""
         inner, where, rest = self.design.split()
         d = self._diagonal[where]
-        dense = [inner.sums(x * self.weight) / d for x in rest.dense]
+        dense = [inner.sums(self.weight, x) / d for x in rest.dense]
         factors = tuple(
-            Factor(f.codes[inner.example], f.size, inner.sums(f.times(self.weight)) / d)
+            Factor(
+                f.codes[inner.example], f.size, inner.sums(self.weight, f.values) / d
+            )
             for f in rest.factors
         )
         ratio = Design(np.reshape(dense, (-1, inner.size)), factors)

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmtext.arrays import Array
-from glmtext.blocks import runs
+from glmtext.arrays import Array, runs
 from glmtext.design import Design, Factor
 from glmtext.hierarchical import laws
 from glmtext.hierarchical.conditional import Conditional
@@ -66,7 +65,7 @@ class Sums(NamedTuple):
     def of(cls, factor: Factor, origin: Array, sign: int, *rows: Array) -> "Sums":
         """From the rows' loss, score and weight."""
         loss = np.bincount(factor.codes, rows[0], factor.size)
-        weight = factor.sums(factor.times(rows[2]))
+        weight = factor.squares(rows[2])
         return cls(origin, loss, factor.sums(rows[1]), weight, SHAPES[sign])
 
     def posteriors(

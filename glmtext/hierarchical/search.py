@@ -38,7 +38,7 @@ def group_weights(model: Model, weight: Array) -> list[Array]:
     """The diagonal of Z'WZ, term by term."""
     z = model.random
     if isinstance(z, Design):
-        diagonal = np.concatenate([f.sums(f.times(weight)) for f in z.factors])
+        diagonal = np.concatenate([f.squares(weight) for f in z.factors])
     else:
         diagonal = z.gram(weight).diag()
     return [diagonal[block] for block in model.blocks]

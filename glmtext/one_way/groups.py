@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmtext.arrays import Array
+from glmtext.arrays import Array, runs
 from glmtext.families import Family
 from glmtext.rows import Rows, product
 
@@ -39,8 +39,8 @@ class Cells:
 
     def blocks(self, length: int) -> list["Cells"]:
         """The cells in runs, so that the arithmetic stays in the processor's cache."""
-        runs = (slice(start, start + length) for start in range(0, len(self), length))
-        return [Cells(self.size[r], self.total[r], self.count[r]) for r in runs]
+        parts = runs(len(self), length)
+        return [Cells(self.size[r], self.total[r], self.count[r]) for r in parts]
 
     def merged(self, codes: Array) -> "Cells":
         """One average cell for each code."""

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from glmtext import families
-from glmtext.arrays import Array, quiet
+from glmtext.arrays import Array, quiet, runs
 from glmtext.basis import Basis
 from glmtext.blocks import in_blocks
 from glmtext.design import Design
@@ -186,8 +186,12 @@ class GLMFit(MeanFit):
     @cached_property
     def _exact(self) -> bool:
         """Whether the residuals are no more than rounding error."""
-        blur = 1e-14 * (np.abs(self.rows.y) + np.abs(self.rows.y).mean())
-        return bool(np.all(np.abs(self._moments.residual) <= blur))
+        size, residual = np.abs(self.rows.y), self._moments.residual
+        typical = size.mean()
+        return all(
+            np.all(np.abs(residual[rows]) <= 1e-14 * (size[rows] + typical))
+            for rows in runs(len(size))
+        )
 
     @property
     def _dispersion(self) -> float:

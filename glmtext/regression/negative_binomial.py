@@ -46,7 +46,7 @@ class NegativeBinomial(Mixture):
             shifted = mean.shifted(eta)
             mixed = replace(response, family=with_overdispersion(alpha))
             mu, residual, variance, unit_deviance = mixed.moments(shifted)
-            slope, damping = mean.slope(shifted), 1 / (1 + alpha * mu)
+            slope, damping = mean.slope(shifted, mu), 1 / (1 + alpha * mu)
             ratio = w * slope / variance
             score, fisher = ratio * residual, ratio * slope
             bend = mean.link.bend(shifted) - slope * (1 + 2 * alpha * mu) / variance
