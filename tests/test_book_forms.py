@@ -72,6 +72,11 @@ def test_latex_log_faults_are_found():
     assert "wide equation" in faults[-1]
 
 
+def test_latex_error_is_reported_with_its_line():
+    error = "! Undefined control sequence.\nl.7 \\unheardof"
+    assert list(pdf.log_faults(f"[1]\n{error}\n[2]", "")) == [error]
+
+
 def test_broken_links_are_found(tmp_path):
     page = tmp_path / "a.html"
     page.write_text(
