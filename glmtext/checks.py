@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmtext.report import aligned
+
 Row = tuple[str, str, str]
 
 MOST_ROWS = 6  # a longer quantity is compared in full but shown in part
@@ -27,10 +29,7 @@ class Agreement:
     verdict: str
 
     def __repr__(self) -> str:
-        table = [self.header, *self.rows]
-        left, middle, right = (max(map(len, c)) for c in zip(*table, strict=True))
-        lines = [f"{a:<{left}}  {b:>{middle}}  {c:>{right}}" for a, b, c in table]
-        return "\n".join([*(line.rstrip() for line in lines), self.verdict])
+        return f"{aligned([self.header, *self.rows])}\n{self.verdict}"
 
     def _repr_html_(self) -> str:
         def line(row: Row, tag: str) -> str:

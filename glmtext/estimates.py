@@ -182,9 +182,8 @@ class Estimates(ABC):
         """The covariance matrix of the coefficients."""
         check_size(len(self._names))
         rows = self._contrasts.toarray()
-        rows = np.pad(
-            rows, [(0, 0), (0, len(self._information.diag()) - rows.shape[1])]
-        )
+        others = len(self._information.diag()) - rows.shape[1]
+        rows = np.pad(rows, [(0, 0), (0, others)])
         covariance = self._dispersion * rows @ self._information.solve(rows.T)
         covariance[self._limits != 0] = covariance[:, self._limits != 0] = np.nan
         np.fill_diagonal(covariance, self._errors**2)

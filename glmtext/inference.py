@@ -1,8 +1,6 @@
-"""Likelihood-ratio tests and profile limits: chapters 2, 6 and 16."""
+"""Likelihood-ratio tests: chapters 2, 6 and 16."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from math import comb
 from typing import Any
 
@@ -139,37 +137,3 @@ def _check_same_rows(first: Rows, second: Rows) -> None:
             f"{second.nobs} observations). If a column has missing values, drop "
             "those rows first and fit both models to what is left."
         )
-
-
-def profile_limit(
-    drop: Callable[[float], float],
-    start: float,
-    step: float,
-    critical: float,
-    bound: float | None = None,
-) -> float:
-    """Walk from `start` to where `drop` crosses `critical` squared.
-
-    `drop` is twice the fall in the profile log-likelihood; its square root is
-    nearly linear, so the root is found quickly. The first stride is `step`,
-    whose sign gives the direction. If there is no crossing, the limit is
-    `bound`, the end of the parameter's range, which is infinite by default.
-    """
-    from scipy.optimize import brentq
-
-    @cache
-    def excess(value: float) -> float:
-        miss = float(np.sqrt(np.clip(drop(value), 0, 1e6)) - critical)
-        return 0.0 if abs(miss) < 1e-7 * critical else miss  # which ends the search
-
-    end = np.copysign(np.inf, step) if bound is None else bound
-    near, inside = start, excess(start) < 0
-    for doubling in range(40):
-        far = start + step * 2**doubling
-        far = min(far, end) if step > 0 else max(far, end)
-        if (excess(far) < 0) != inside:
-            return float(brentq(excess, near, far, xtol=1e-9 * abs(step), rtol=1e-15))
-        if far == end:
-            break
-        near = far
-    return float(end)

@@ -39,6 +39,18 @@ def dense_array(matrix: Any) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def positive_power(matrix: Array, power: int, noise: float = 0.0) -> Array:
+    """Symmetric matrices (1) or their inverses (-1), with eigenvalues made positive.
+
+    A Newton step that uses the result goes uphill. No curvature is below `noise`.
+    """
+    size = np.sqrt(np.abs(np.diagonal(matrix, 0, -2, -1)) + noise + 1e-150)[..., None]
+    values, vectors = np.linalg.eigh(matrix / size / size.mT)
+    values = np.maximum(np.abs(values), max(noise, 1e-14))[..., None, :]
+    vectors = vectors * size**power
+    return vectors * values**power @ vectors.mT
+
+
 @dataclass(frozen=True, eq=False)
 class Gram:
     """A symmetric matrix H. Its inverse is worked out only when asked for.

@@ -21,6 +21,7 @@ from scipy import special as sf
 from glmtext import families, special
 from glmtext.arrays import Array
 from glmtext.families import Family, get_family
+from glmtext.links import Link, get_link
 from glmtext.special import half_deviance, per_gamma, rising_remainder, stirling_error
 
 Formula = Callable[..., Array]
@@ -48,6 +49,11 @@ class Pair:
     def v2(self) -> float:
         """The coefficient of mu^2 in V(mu)."""
         return (self.family.quadratic or (0, 0, 0))[2]
+
+    @property
+    def link(self) -> Link:
+        """The family's default link, which maps its means on to the whole line."""
+        return get_link(self.family.link)
 
     def expected_variance(self, m: Any, g: Any) -> Array:
         """E V(mu) = V(m) / (1 - v2 g), which is infinite once v2 g reaches 1."""

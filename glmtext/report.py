@@ -58,7 +58,7 @@ class Summary:
     def __str__(self) -> str:
         parts = [_wrapped(self.title)]
         for table in self.tables:
-            parts.append(_aligned(_cells(table)))
+            parts.append(aligned(_cells(table)))
         width = max(map(len, self.facts), default=0)
         facts = [f"{k:<{width}}  {number(v)}" for k, v in self.facts.items()]
         parts += ["\n".join(facts), "\n".join(map(_wrapped, self.notes))]
@@ -85,7 +85,8 @@ def _wrapped(text: str) -> str:
     return textwrap.fill(text, 72, break_on_hyphens=False, break_long_words=False)
 
 
-def _aligned(rows: list[list[str]]) -> str:
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table as text: labels to the left, and values to the right."""
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
         "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])

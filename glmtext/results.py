@@ -13,7 +13,7 @@ import pandas as pd
 from glmtext.arrays import Array, quiet
 from glmtext.basis import Basis
 from glmtext.estimates import Estimates
-from glmtext.inference import Test, chi2_test, critical_value, f_test, profile_limit
+from glmtext.inference import Test, chi2_test, critical_value, f_test
 from glmtext.irls import Constraint, Infeasible
 from glmtext.matrix import ModelMatrix
 from glmtext.messages import (
@@ -24,12 +24,15 @@ from glmtext.messages import (
     near_match,
     warn,
 )
+from glmtext.profile import Profile, profile_limit, spanning
 from glmtext.report import Summary
 from glmtext.rows import Rows, read_new_rows
 
 
 class Fit(Estimates):
     """A fitted regression model. It is immutable, and computes on demand."""
+
+    _levels_off = False  # see Profile
 
     def __setattr__(self, name: str, value: object) -> None:
         """A frozen dataclass guards only its own fields, not what it has cached."""
@@ -81,10 +84,7 @@ class Fit(Estimates):
         [0.0, 2.87]
         """
         if values is None:
-            lower, upper = self.conf_int(0.995, "profile", [name]).iloc[0]
-            if not np.isfinite(upper - lower):
-                raise DataError(f"The profile of {name!r} has no end: give values=.")
-            values = np.linspace(lower, upper, 41).tolist()
+            values = spanning(name, *self.conf_int(0.995, "profile", [name]).iloc[0])
         drop = self._profile(self._position(name))
         index = pd.Index(values, name=name)
         return pd.Series(
@@ -97,32 +97,25 @@ class Fit(Estimates):
             raise DataError(f"The model has no coefficient {name!r}.{hint}")
         return self._names.tolist().index(name)
 
-    def _profile(self, j: int) -> Any:
-        """The drop as a function of coefficient j. Each fit starts from the nearest."""
-        contrast = self._contrast_rows(slice(j, j + 1))[0]
-        found = {float(contrast @ self.solution.coef): self.solution}
+    def _profile(self, j: int) -> Profile:
+        """The drop as a function of coefficient j."""
+        contrast, best = self._contrast_rows(slice(j, j + 1))[0], self.solution
         beyond = [np.inf]  # values that no valid means can reach
 
-        def drop(value: float) -> float:
-            nearest = min(found, key=lambda known: abs(known - value))
-            if abs(nearest - value) > 1e-15 * abs(value):
-                start = None if self.separation else found[nearest].coef
-                try:
-                    held = Constraint(contrast, value)
-                    found[value] = self.model.maximise(self.basis, start, held)
-                except ConvergenceError as error:
-                    gap = min(abs(value - known) for known in beyond)
-                    if (
-                        not isinstance(error, Infeasible)
-                        and gap > 1e-4 * self._errors[j]
-                    ):
-                        raise
-                    beyond.append(value)
-                    return np.inf
-                nearest = value
-            return (found[nearest].deviance - self.solution.deviance) / self._dispersion
+        def climb(start: Array, value: float) -> tuple[Array, float]:
+            held, near = Constraint(contrast, value), None if self.separation else start
+            try:
+                found = self.model.maximise(self.basis, near, held)
+            except ConvergenceError as error:
+                gap = min(abs(value - known) for known in beyond)
+                at_wall = isinstance(error, Infeasible) or gap <= 1e-4 * self._errors[j]
+                if self._levels_off or not at_wall:
+                    raise
+                beyond.append(value)
+                return start, np.inf
+            return found.coef, (found.deviance - best.deviance) / self._dispersion
 
-        return drop
+        return Profile(climb, best.coef, float(contrast @ best.coef), self._levels_off)
 
     def _limit(self, j: int, side: int, critical: float) -> float:
         drop = self._profile(j)

@@ -87,6 +87,22 @@ def log1pmx(x: Any) -> Array:
     return r * (2 * r * r * _atanh_tail(x) - x)
 
 
+def log1p_remainder(x: Array) -> tuple[Array, Array]:
+    """g(x) = (x - log1p(x)) / x^2 and its derivative, accurate near zero."""
+    t = 1 / (2 + x)
+    tail = 2 * t * t * _atanh_tail(x)
+    return t * (1 - x * tail), t * (2 * tail - 1 / (1 + x))
+
+
+def exp_remainder(v: Array) -> Array:
+    """exp(v) - 1 - v, without cancellation near 0."""
+    remainder, small = np.expm1(v) - v, np.abs(v) < 0.01
+    x = v[small]
+    tail = 1 + x / 4 * (1 + x / 5 * (1 + x / 6 * (1 + x / 7)))
+    remainder[small] = x * x / 2 * (1 + x / 3 * tail)
+    return remainder
+
+
 @quiet
 def stirling_error(x: Any) -> Array:
     """ln Gamma(x) - ((x - 1/2) ln x - x + ln(2 pi) / 2), for x > 0.
@@ -216,9 +232,8 @@ def _derivatives_by_digamma(z: Array, c: Array) -> Array:
 def _derivatives_by_series(z: Array, c: Array) -> Array:
     """Euler-Maclaurin: the integral, half the last term, and corrections."""
     x = z * c
-    u, t, tail = 1 / (1 + x), 1 / (2 + x), _atanh_tail(x)
-    first = z * z * t * (1 - 2 * x * t * t * tail) - z * u / 2
-    second = z * z * (z * t * (4 * t * t * tail - u) + u * u / 2)
+    u, (g, dg) = 1 / (1 + x), log1p_remainder(x)
+    first, second = z * (z * g - u / 2), z * z * (z * dg + u * u / 2)
     # The corrections are f(c u) u^2 - f(c), with f(c) = sum B_2k c^(2k - 2) / 2k.
     f = [b / (2 * k) for k, b in enumerate(BERNOULLI, 1)]
     slope = [2 * j * coefficient for j, coefficient in enumerate(f)][1:]

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import expit
 
 from glmtext.arrays import Array, Function
-from glmtext.special import stirling_derivatives
+from glmtext.special import exp_remainder, stirling_derivatives
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,15 +45,6 @@ class Law:
     def log_density(self, v: Array, phi: float) -> Array:
         """log f(v)."""
         return self.constant(phi)[0] + self.tilt * v - self.loss(v) / phi
-
-
-def exp_remainder(v: Array) -> Array:
-    """exp(v) - 1 - v, without cancellation near 0."""
-    remainder, small = np.expm1(v) - v, np.abs(v) < 0.01
-    x = v[small]
-    tail = 1 + x / 4 * (1 + x / 5 * (1 + x / 6 * (1 + x / 7)))
-    remainder[small] = x * x / 2 * (1 + x / 3 * tail)
-    return remainder
 
 
 def _stirling(phi: Any) -> Array:

@@ -15,6 +15,7 @@ import numpy as np
 
 from glmtext.arrays import Array
 from glmtext.hierarchical.model import Model, Parameters
+from glmtext.least_squares import positive_power
 from glmtext.messages import ConvergenceError
 
 NEAR_ZERO = 1e-5  # below this rho, a Taylor series is better than the formulas
@@ -179,14 +180,6 @@ def _step(
     if (blocked := at_zero & (step < 0)).any():
         return _step(score, information, free & ~blocked, at_zero, contrast)
     return step
-
-
-def positive_power(matrix: Array, power: int) -> Array:
-    """A symmetric matrix (1) or its inverse (-1), with eigenvalues made positive."""
-    size = np.sqrt(np.abs(np.diagonal(matrix)) + 1e-150)
-    values, vectors = np.linalg.eigh(matrix / size / size[:, None])
-    vectors = vectors * size[:, None] ** power
-    return vectors * np.maximum(np.abs(values), 1e-14) ** power @ vectors.T
 
 
 def _corrected(point: Point, secants: list[tuple[Array, Array]], free: Array) -> Array:

@@ -19,12 +19,12 @@ from glmtext.arrays import Array
 from glmtext.design import Design
 from glmtext.hierarchical.laws import Law
 from glmtext.hierarchical.model import Model, Parameters
-from glmtext.hierarchical.newton import NEAR_ZERO, Likelihood, maximise, positive_power
+from glmtext.hierarchical.newton import NEAR_ZERO, Likelihood, maximise
 from glmtext.hierarchical.one_factor import Sums, blocks, has_sums
 from glmtext.hierarchical.quadrature import Posterior, Quadrature
 from glmtext.hierarchical.search import Search, group_weights
 from glmtext.irls import made_positive
-from glmtext.least_squares import Gram
+from glmtext.least_squares import Gram, positive_power
 from glmtext.messages import ConvergenceError
 
 

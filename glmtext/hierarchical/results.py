@@ -13,15 +13,14 @@ from glmtext.basis import Basis
 from glmtext.hierarchical.fitting import Estimate
 from glmtext.hierarchical.laplace import ExtendedQuasi
 from glmtext.hierarchical.model import Model, Parameters
-from glmtext.hierarchical.newton import differenced_information, positive_power
+from glmtext.hierarchical.newton import differenced_information
 from glmtext.hierarchical.posterior import joint_information
-from glmtext.hierarchical.profiles import Profile, dispersion_limits
 from glmtext.hierarchical.search import Search
 from glmtext.inference import critical_value
-from glmtext.irls import Constraint
-from glmtext.least_squares import Gram
+from glmtext.least_squares import Gram, positive_power
 from glmtext.means import MeanFit
 from glmtext.messages import DataError, listed
+from glmtext.profile import Profile
 from glmtext.report import Summary, number
 from glmtext.results import Fit
 
@@ -36,6 +35,7 @@ class EstimatesFit(MeanFit):
     """The parameters of a hierarchical GLM, with their intervals and tests."""
 
     solution: Estimate
+    _levels_off = True
 
     # The estimates.
 
@@ -163,9 +163,8 @@ class EstimatesFit(MeanFit):
         if self.method == "eql":
             equations = ExtendedQuasi(self._arrays)
             equations.effects = self._effects
-            return equations.information(self._at, equations.augmented(self._at))[
-                :p, :p
-            ]
+            peak = equations.augmented(self._at)
+            return equations.information(self._at, peak)[:p, :p]
         if self._arrays.conditional.linear:
             return point.information[:p, :p]
         search = self._search()
@@ -203,15 +202,13 @@ class EstimatesFit(MeanFit):
             used = self._informative
             search = self.model.criterion(self.basis, at.beta, used, pivot, False)
             at = at._replace(beta=at.beta[:0])
-        theta, table = search.likelihood.theta(at), {}
-        p = len(at.beta)
+        theta, p, table = search.likelihood.theta(at), len(at.beta), []
         names = [*self.group_dispersion.index, "scale"]
         for k in range(search.free(theta)[p:].sum()):
-            ends = dispersion_limits(search, theta, p + k, critical)
-            values = pivot[k] * np.expm1(ends) if k < len(pivot) else np.exp(ends)
-            table[k] = values
+            ends = search.limits(theta, p + k, critical)
+            table.append(pivot[k] * np.expm1(ends) if k < len(pivot) else np.exp(ends))
         index = pd.Index(names[: len(table)], name="term")
-        return pd.DataFrame(list(table.values()), index, ["estimate", "lower", "upper"])
+        return pd.DataFrame(table, index, ["estimate", "lower", "upper"])
 
     @cached_property
     def _by_ml(self) -> "EstimatesFit":
@@ -221,16 +218,7 @@ class EstimatesFit(MeanFit):
         return replace(self, model=model, solution=model.maximise(self.basis))
 
     def _profile(self, j: int) -> Profile:
-        contrast, best = self._contrast_rows(slice(j, j + 1))[0], self._by_ml.solution
-
-        def climb(start: Array, value: float) -> tuple[Array, float]:
-            held = Constraint(contrast, value)
-            found = self.model.maximise(
-                self.basis, None if self.separation else start, held
-            )
-            return found.coef, found.point.value
-
-        return Profile(climb, best.coef, float(contrast @ best.coef), best.point.value)
+        return Fit._profile(self._by_ml, j)
 
     def _limit(self, j: int, side: int, critical: float) -> float:
         return Fit._limit(self._by_ml, j, side, critical)

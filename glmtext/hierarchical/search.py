@@ -20,6 +20,7 @@ from glmtext.hierarchical.newton import (
 )
 from glmtext.hierarchical.one_factor import GroupSums, RowByRow, has_sums
 from glmtext.messages import ConvergenceError
+from glmtext.profile import Profile, profile_limit
 
 FEW_ROWS = 100  # with fewer, several dispersions can have distant maxima
 VALUE_ONLY = 1e-7  # a tolerance that will do when the maximum's place is not wanted
@@ -168,6 +169,19 @@ class Search:
                     if there.value > point.value + 1e-9:
                         theta, point = other, there
         return theta, point
+
+    def limits(self, theta: Array, k: int, critical: float) -> Array:
+        """theta[k], which is a rho or the log scale, and its two profile limits."""
+        best, held = self(theta).value, np.arange(len(theta)) == k
+
+        def climb(start: Array, value: float) -> tuple[Array, float]:
+            found, point = self.climb(np.where(held, value, start), k, None, VALUE_ONLY)
+            return found, 2 * (best - point.value)
+
+        drop = Profile(climb, theta, theta[k], level_off=True)
+        least = 0.0 if k < len(theta) - 1 else None
+        lower = profile_limit(drop, theta[k], -0.5, critical, least)
+        return np.array([theta[k], lower, profile_limit(drop, theta[k], 0.5, critical)])
 
 
 class Restricted:

@@ -16,6 +16,7 @@ from glmtext.one_way.groups import Cells, Groups
 from glmtext.one_way.intervals import Hyperposterior, hyperposterior
 from glmtext.one_way.likelihood import ENDLESS, Likelihood, Parameters
 from glmtext.one_way.profiles import Profiles
+from glmtext.profile import spanning
 from glmtext.report import Summary, p_value
 from glmtext.rows import Rows
 
@@ -160,10 +161,7 @@ class OneWayFit:
         """
         check_choice("name", name, PARAMETERS)
         if values is None:
-            lower, upper = self.conf_int(0.995).loc[name]
-            if not np.isfinite(upper - lower):
-                raise DataError(f"The profile of {name!r} has no end: give values=.")
-            values = np.linspace(lower, upper, 41)
+            values = spanning(name, *self.conf_int(0.995).loc[name])
         values, profiles = np.array(values, float, ndmin=1), self._profiles
         drop, held, (low, high) = {
             "m": (profiles.m, values - self._groups.origin, self.family.mean_space),
@@ -233,11 +231,9 @@ class OneWayFit:
     def summary(self) -> Summary:
         """The estimates with their profile intervals, and the test of gamma = 0."""
         how = "maximum likelihood" if self.method == "ml" else "the method of moments"
-        name = self.family.name.replace("_", " ").replace("poisson", "Poisson")
         title = (
-            f"One-way {name} model for "
-            f"{self.rows.response}, with {self._likelihood.pair.law} group means, "
-            f"by {how}"
+            f"One-way {self.family.title} model for {self.rows.response}, with "
+            f"{self._likelihood.pair.law} group means, by {how}"
         )
         table = pd.DataFrame({"estimate": [self.m, self.gamma, self.icc]}, PARAMETERS)
         if not np.isnan(self.gamma):

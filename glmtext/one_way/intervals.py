@@ -16,7 +16,6 @@ if that is more), 1 if v2 is not 0, and infinite for normal data.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -67,15 +66,8 @@ class Hyperposterior:
         mean = np.nan_to_num(cells.mean)[:, None] / model.unit(lam)
         m_post, gamma_post = pairs.update(m, gamma, mean, size)
         m_post = np.minimum(m_post, model.pair.family.mean_space[1] * (1 - 1e-15))
-        doubt = self.variance * (_slope(model, m) / (1 + size * gamma)) ** 2
+        doubt = self.variance * (model.slope(m) / (1 + size * gamma)) ** 2
         return m_post, gamma_post + doubt / model.pair.family.variance(m_post)
-
-
-def _slope(model: Likelihood, m: Array) -> Any:
-    """The derivative of m in the coordinate CENTRE."""
-    if model.pair is pairs.normal:
-        return model.scale
-    return m * (1 - m) if model.pair is pairs.binomial else m
 
 
 def _log_prior_spread(model: Likelihood, v: Array) -> Array:
@@ -96,7 +88,7 @@ def _grid(model: Likelihood, peaks: Peaks) -> tuple[Peaks, Array]:
     def log_posterior(points: Array) -> Array:
         values = model.parameters(points)
         centre = values.m / (1 + max(model.pair.v2, 0) * values.gamma)
-        jeffreys = _slope(model, centre) / np.sqrt(model.pair.family.variance(centre))
+        jeffreys = model.slope(centre) / np.sqrt(model.pair.family.variance(centre))
         return model.at(values) + np.log(jeffreys)
 
     v, width = peaks.point[:, SPREAD], peaks.point[1, SPREAD]

@@ -18,7 +18,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 from glmtext import pairs
 from glmtext.arrays import Array
@@ -113,13 +112,15 @@ class Likelihood:
     lam: float
     known: bool
     largest: float  # the largest size
-    scale: float  # of normal data
+    scale: float  # the unit of normal data; otherwise 1
 
     @classmethod
     def of(cls, pair: Pair, groups: Groups, lam: float, known: bool) -> "Likelihood":
         cells, within = groups.cells, Within.of(pair, groups, lam, known)
-        scale = np.sqrt(np.var(cells.mean) + 1 / (lam * cells.size.max()))
-        return cls(pair, cells, within, lam, known, cells.size.max(), scale)
+        largest, scale = cells.size.max(), 1.0
+        if pair is pairs.normal:
+            scale = np.sqrt(np.var(cells.mean) + 1 / (lam * largest))
+        return cls(pair, cells, within, lam, known, largest, scale)
 
     @property
     def nuisance(self) -> list[int]:
@@ -132,15 +133,15 @@ class Likelihood:
 
     def link(self, m: Any) -> Any:
         """From the mean space to the real line."""
-        if self.pair is pairs.normal:
-            return m / self.scale
-        return logit(m) if self.pair is pairs.binomial else np.log(m)
+        return self.pair.link.link(m) / self.scale
 
     def inverse_link(self, x: Any) -> Any:
         """From the real line to the mean space."""
-        if self.pair is pairs.normal:
-            return x * self.scale
-        return expit(x) if self.pair is pairs.binomial else np.exp(x)
+        return self.pair.link.inverse(x * self.scale)
+
+    def slope(self, m: Any) -> Any:
+        """The derivative of m in the coordinate CENTRE."""
+        return self.scale * self.pair.link.derivative(self.pair.link.link(m))
 
     def signal(self, v: Any) -> Any:
         """lam gamma, from the coordinate SPREAD."""

@@ -1,14 +1,15 @@
 """Quantiles of a mixture of conjugate laws: chapter 17."""
 
-from typing import Any
-
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 
 from glmtext import pairs
 from glmtext.arrays import Array
 from glmtext.messages import ConvergenceError
 from glmtext.pairs import Pair
+
+#: For each link, the range in which floats can tell a mean from the end of its space.
+REACH = {"identity": (-np.inf, np.inf), "logit": (-700.0, 36.0), "log": (-700.0, 700.0)}
 
 
 def mixture_quantiles(
@@ -18,21 +19,21 @@ def mixture_quantiles(
 
     Newton's method on the scale of the link, kept inside a bracket by bisection.
     """
-    link, inverse, slope, reach = _scale(pair)
+    link, reach = pair.link, REACH[pair.link.name]
     q, row = np.repeat(q, len(m)), np.tile(np.arange(len(m)), len(q))
     centre, variance = m @ weights, pair.family.variance
     between = (m - centre[:, None]) ** 2 @ weights / variance(centre)
     centre, total = centre[row], (gamma @ weights + between)[row]
-    unit = np.sqrt(total * variance(centre)) / slope(centre)
-    x = np.clip(link(pair.ppf(q, centre, total)), *reach)
+    unit = np.sqrt(total * variance(centre)) / link.derivative(link.link(centre))
+    x = np.clip(link.link(pair.ppf(q, centre, total)), *reach)
     low, high = (np.full(len(q), end) for end in reach)
     stride = unit.copy() if pair is pairs.normal else np.minimum(unit, 1)
     active = np.arange(len(q))
     for _ in range(200):
         now, law = x[active], (m[row[active]], gamma[row[active]])
-        mu = inverse(now)
+        mu, slope = link.inverse(now), link.derivative(now)
         p = pair.cdf(mu[:, None], *law) @ weights
-        density = np.exp(pair.log_density(mu[:, None], *law)) @ weights * slope(mu)
+        density = np.exp(pair.log_density(mu[:, None], *law)) @ weights * slope
         below = p < q[active]
         low[active[below]], high[active[~below]] = now[below], now[~below]
         score = ndtri(p)  # nearly linear in x
@@ -46,14 +47,5 @@ def mixture_quantiles(
         close = inside & ~wild & (np.abs(gap) < 3e-3)  # the step just taken squares it
         active = active[~(close | (np.abs(x[active] - now) <= 1e-6 * unit[active]))]
         if not len(active):
-            return inverse(x).reshape(-1, len(m))
+            return link.inverse(x).reshape(-1, len(m))
     raise ConvergenceError("The limits of a group's interval could not be found.")
-
-
-def _scale(pair: Pair) -> tuple[Any, Any, Any, tuple[float, float]]:
-    """A link, its inverse, d mu / d link, and the range in which floats can work."""
-    if pair is pairs.normal:
-        return np.positive, np.positive, np.ones_like, (-np.inf, np.inf)
-    if pair is pairs.binomial:
-        return logit, expit, pair.family.variance, (-700.0, 36.0)
-    return np.log, np.exp, np.positive, (-700.0, 700.0)

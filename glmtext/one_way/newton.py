@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmtext.arrays import Array
+from glmtext.least_squares import positive_power
 from glmtext.messages import ConvergenceError
 
 WIDTH = 2e-4  # of the differences; every coordinate is on a scale like a logarithm's
@@ -56,14 +57,6 @@ def _stencil(p: int) -> tuple[Array, Array, Array]:
     return offsets, (plus - minus)[:p].T / (2 * WIDTH), hessian / WIDTH**2
 
 
-def _inverse(hessian: Array) -> Array:
-    """The inverse of minus the Hessian, made positive so that steps go uphill."""
-    scale = np.sqrt(np.abs(np.diagonal(hessian, axis1=1, axis2=2)) + 1e-9)
-    scale = scale[:, :, None] * scale[:, None, :]
-    values, vectors = np.linalg.eigh(hessian / scale)
-    return vectors / np.maximum(np.abs(values), 1e-9)[:, None, :] @ vectors.mT / scale
-
-
 def maximise(f: Surface, start: Array, free: Sequence[int], tolerance: float) -> Peaks:
     """Climb from each row of `start`, until a step would gain under `tolerance`.
 
@@ -85,7 +78,8 @@ def maximise(f: Surface, start: Array, free: Sequence[int], tolerance: float) ->
         point[active], value[active] = trial[better, 0], values[:, 0]
         values = values - values[:, :1]
         gradient = values @ to_gradient
-        covariance[active] = _inverse(np.einsum("bs,ijs->bij", values, to_hessian))
+        hessian = np.einsum("bs,ijs->bij", values, to_hessian)
+        covariance[active] = positive_power(-hessian, -1, noise=1e-9)
         move = np.einsum("bij,bj->bi", covariance[active], gradient)
         move /= np.maximum(np.abs(move).max(axis=1, keepdims=True) / STRIDE, 1)
         step[active], gain[active] = move @ axes, (move * gradient).sum(axis=1) / 2

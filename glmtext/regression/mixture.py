@@ -16,10 +16,11 @@ import numpy as np
 from glmtext.arrays import Array, quiet
 from glmtext.basis import Basis
 from glmtext.blocks import in_blocks
-from glmtext.inference import Test, chi2_test, critical_value, profile_limit
+from glmtext.inference import Test, chi2_test, critical_value
 from glmtext.irls import Border, Constraint, Solution, Working
 from glmtext.least_squares import Gram
 from glmtext.messages import ConvergenceError
+from glmtext.profile import profile_limit
 from glmtext.regression.exponential import GLM, SHARES, GLMFit, solve
 from glmtext.report import number
 from glmtext.response import Response
@@ -234,14 +235,3 @@ class MixtureFit(GLMFit):
             ]
         title = f"{self.formula.text}: {self.title}, {self.link.name} link"
         return title, facts, notes
-
-
-def log1p_remainder(u: Array) -> tuple[Array, Array]:
-    """g(u) = (u - log(1 + u)) / u^2 and its derivative, accurate near u = 0."""
-    value = (u - np.log1p(u)) / u**2
-    slope = (1 / (1 + u) - 2 * value) / u
-    if (small := np.abs(u) < 1e-3).any():
-        s = u[small]
-        value[small] = 1 / 2 - s * (1 / 3 - s * (1 / 4 - s * (1 / 5 - s / 6)))
-        slope[small] = -1 / 3 + s * (1 / 2 - s * (3 / 5 - s * 2 / 3))
-    return value, slope

@@ -16,12 +16,7 @@ from glmtext.arrays import Array, quiet
 from glmtext.families import with_overdispersion
 from glmtext.irls import Border
 from glmtext.least_squares import Gram
-from glmtext.regression.mixture import (
-    Derivatives,
-    Mixture,
-    MixtureFit,
-    log1p_remainder,
-)
+from glmtext.regression.mixture import Derivatives, Mixture, MixtureFit
 from glmtext.response import Response
 from glmtext.rows import Rows
 
@@ -51,7 +46,7 @@ class NegativeBinomial(Mixture):
             score, fisher = ratio * residual, ratio * slope
             bend = mean.link.bend(shifted) - slope * (1 + 2 * alpha * mu) / variance
             e = residual * damping
-            g, dg = log1p_remainder(alpha * e)
+            g, dg = special.log1p_remainder(alpha * e)
             peak, rise, turn = _saturated(*distinct, alpha)
             rise += response.total(e**2 * g)
             turn += response.total(e**2 * damping * (e * dg - 2 * mu * g))

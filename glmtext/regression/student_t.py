@@ -16,12 +16,7 @@ from glmtext import special
 from glmtext.arrays import Array, quiet
 from glmtext.irls import Border, Solution
 from glmtext.messages import ConvergenceError, DataError
-from glmtext.regression.mixture import (
-    Derivatives,
-    Mixture,
-    MixtureFit,
-    log1p_remainder,
-)
+from glmtext.regression.mixture import Derivatives, Mixture, MixtureFit
 from glmtext.response import Response
 from glmtext.rows import Rows
 
@@ -53,10 +48,7 @@ class StudentT(Mixture):
         least = np.log(1e-24 * np.median(sizes[sizes > 0])) if sizes.any() else -np.inf
 
         def at(eta: Array, log_scale: float, a: float) -> Derivatives:
-            shifted, precision = (
-                mean.shifted(eta),
-                rows.precision / np.exp(log_scale),
-            )
+            shifted, precision = mean.shifted(eta), rows.precision / np.exp(log_scale)
             residual, slope = response.y - mean.value(shifted), mean.slope(shifted)
             q = precision * residual**2
             damping = 1 / (1 + a * q)
@@ -100,7 +92,7 @@ class StudentT(Mixture):
 
 def _remainders(q: Array, a: float, damping: Array) -> tuple[Array, Array]:
     """Two derivatives of `_distance` in a, without cancellation near a = 0."""
-    g, dg = log1p_remainder(a * q)
+    g, dg = special.log1p_remainder(a * q)
     first = q * damping + q**2 * (g - damping)
     return first, q**2 * (q * (dg + damping**2) - damping**2)
 
