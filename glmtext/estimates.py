@@ -84,6 +84,17 @@ class Estimates(ABC):
     def _information(self) -> Gram:
         return self.solution.information
 
+    @cached_property
+    def _regular(self) -> Gram:
+        """The information, with a trace of it in directions that separation empties.
+
+        Their variances would otherwise swamp the finite ones in rounding error.
+        """
+        information = self._information
+        if self.separation is None:
+            return information
+        return information.plus(1e-12 * information.diag())
+
     @property
     def _contrasts(self) -> Design:
         return self.basis.contrasts
@@ -152,7 +163,7 @@ class Estimates(ABC):
     @cached_property
     @quiet
     def _errors(self) -> Array:
-        variances = self._dispersion * self._information.leverage(self._contrasts)
+        variances = self._dispersion * self._regular.leverage(self._contrasts)
         return np.where(self._limits == 0, np.sqrt(variances), np.abs(self._limits))
 
     @property
@@ -182,9 +193,9 @@ class Estimates(ABC):
         """The covariance matrix of the coefficients."""
         check_size(len(self._names))
         rows = self._contrasts.toarray()
-        others = len(self._information.diag()) - rows.shape[1]
+        others = len(self._regular.diag()) - rows.shape[1]
         rows = np.pad(rows, [(0, 0), (0, others)])
-        covariance = self._dispersion * rows @ self._information.solve(rows.T)
+        covariance = self._dispersion * rows @ self._regular.solve(rows.T)
         covariance[self._limits != 0] = covariance[:, self._limits != 0] = np.nan
         np.fill_diagonal(covariance, self._errors**2)
         return pd.DataFrame(covariance, self._names, self._names)

@@ -97,7 +97,7 @@ def irls(
     for count in range(1, MAX_STEPS + 1):
         previous = gain
         step, gain, information = newton_step(design, point, constraint)
-        enough, slack = tolerances(point, information)
+        enough, slack = tolerances(point, information, count)
         if gain <= min(enough, 1e-3 * previous) and not wall:
             coef, deviance = point.coef + step, point.deviance - gain
             return Solution(coef, deviance, information, count)
@@ -215,13 +215,15 @@ def made_positive(information: Gram) -> Gram:
     raise ConvergenceError("The fit did not converge: the weights overflowed.")
 
 
-def tolerances(point: Point, information: Gram) -> tuple[float, float]:
+def tolerances(point: Point, information: Gram, count: int) -> tuple[float, float]:
     """A gain too small to matter, and a rise that may be rounding error.
 
-    Both are measured in deviance, so neither depends on the data's units.
+    Both are measured in deviance, so neither depends on the data's units. A fit that
+    takes many steps may be separated, and must stop before rounding swamps its weights.
     """
     deviance = abs(point.deviance)
     blur = ROUNDING**2 * (information.diag() @ point.coef**2)
     n = point.data.score.size
-    enough = min(ROUNDING * n * (1 + n / 1000), 1e-6) * point.data.unit + blur
+    share = min(ROUNDING * n * (1 + n / 1000), 1e-6) + 1e-10 * (count > 20)
+    enough = share * point.data.unit + blur
     return enough, ROUNDING * deviance + np.sqrt(blur * deviance) + blur

@@ -72,7 +72,7 @@ class MeanFit(Fit):
 
     def _uncertainty(self, rows: Rows, design: Design, eta: Array) -> tuple[Array, Any]:
         """The predictor's standard error, and its quantile at z normal units."""
-        se = np.sqrt(self._dispersion * self._information.leverage(design))
+        se = np.sqrt(self._dispersion * self._regular.leverage(design))
         return se, lambda z: eta + z * se
 
     # The fitted rows.

@@ -155,3 +155,29 @@ def test_categories_on_a_huge_factor_are_refused(family):
     row = np.arange(100_000)
     with pytest.raises(gt.DataError, match="too large for memory"):
         gt.glm("y ~ C(g)", {"y": row % 3, "g": row // 5}, family)
+
+
+def test_separation_leaves_the_finite_standard_errors_exact():
+    data = {"g": list("aabbccdd"), "x": [0, 1] * 4, "y": [1, 0, 4, 9, 2, 0, 5, 3]}
+    with pytest.warns(gt.DataWarning, match="No finite estimate"):
+        fit = gt.glm("y ~ g * x", data, "poisson")
+    variances = [1, 1 + 1 / 4, 1 + 1 / 2, 1 + 1 / 5]  # sums of 1 / count
+    np.testing.assert_allclose(fit.bse[:4] ** 2, variances, rtol=1e-5)
+
+
+def test_separated_levels_add_nothing_to_the_deviance():
+    years = [25, 15, 12, 21, 21, 12, 5, 25, 38, 6, 16, 19, 22, 5, 10, 4, 0, 19]
+    data = pd.DataFrame(
+        {
+            "h": list("bbcccfffffffffffffhhiiijjjjlll"),
+            "x": 1985 + np.r_[years, 14, 15, 17, 13, 1, 11, 8, 9, 16, 26, 11, 6],
+            "z": [int(z) for z in "123312333321311213233111231311"],
+            "y": [int(y) for y in "110101110010111110001000011111"],
+        }
+    )
+    alone = gt.glm("y ~ x + z", data[data.h == "f"], "binomial")
+    for seed in range(20):
+        rows = data.sample(frac=1, random_state=seed)
+        with pytest.warns(gt.DataWarning):
+            fit = gt.glm("y ~ h * (x + z)", rows, "binomial")
+        assert fit.deviance == pytest.approx(alone.deviance, abs=1e-7)

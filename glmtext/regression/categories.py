@@ -206,7 +206,7 @@ class CategoricalFit(Fit):
         rows, design, predictors = self._predictors(new)
         p = self.model.probabilities(predictors)
         gradients = self._gradients(design, predictors)
-        se = np.sqrt([self._information.leverage(slope) for slope in gradients])
+        se = np.sqrt([self._regular.leverage(slope) for slope in gradients])
         inside = np.clip(p, 1e-300, 1 - 1e-16)
         margin = critical_value(level) * se / (inside * (1 - inside))
         table = np.array([p, se, *(expit(logit(inside) + s * margin) for s in (-1, 1))])
