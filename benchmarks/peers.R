@@ -16,6 +16,7 @@ groups <- intersect(c("g", "h"), columns)
 response <- if ("n" %in% columns) "cbind(y, n - y)" else "y"
 model <- function(...) as.formula(paste(response, "~", paste(slopes, collapse = "+"), ...))
 random <- paste(sprintf("+ (1|%s)", groups), collapse = " ")
+absorbed <- if ("z" %in% columns) "| f[z]" else if ("f" %in% columns) "| f"
 if (peer == "fixest") fixest::setFixest_nthreads(0)
 
 fit <- function() {
@@ -26,7 +27,7 @@ fit <- function() {
       if (family == "negative_binomial") {
         fixest::fenegbin(model(), d)
       } else {
-        fixest::feglm(model(if (length(groups)) "| g"), d, family, notes = FALSE)
+        fixest::feglm(model(absorbed), d, family, notes = FALSE)
       },
       vcov = "iid"
     ),

@@ -58,7 +58,7 @@ def glum(work: Workload, data: pd.DataFrame) -> Answer:
 
     x = data[work.names]
     if work.fixed:
-        x = x.assign(g=data["g"].astype("category"))
+        x = x.assign(f=data["f"].astype("category"))
     model = GeneralizedLinearRegressor(family=work.family, alpha=0, drop_first=True)
     model.fit(x, data["y"])
     scale = None if work.family == "gamma" else 1.0
@@ -94,9 +94,10 @@ def gpboost(work: Workload, data: pd.DataFrame) -> Answer:
             GPModel(num_data=len(y), likelihood=likelihood, weights=trials),
             y / trials,
         )
-    model.fit(y, X=np.column_stack([np.ones(len(y)), data[work.names]]))
-    params, bse = np.asarray(model.get_coef(std_err=True))
-    return params[1:], bse[1:]
+    levels = [pd.get_dummies(data["f"], drop_first=True)] if work.fixed else []
+    model.fit(y, X=np.column_stack([np.ones(len(y)), data[work.names], *levels]))
+    params, bse = np.asarray(model.get_coef(std_err=True))[:, 1 : work.covariates + 1]
+    return params, bse
 
 
 PYTHON_PEERS = {

@@ -13,15 +13,17 @@ import glmtext as gt
 
 @dataclass(frozen=True)
 class Workload:
-    """y on the covariates x0, x1, ..., and on the factors g and h if it has them."""
+    """y on the covariates x0, x1, ..., and on the factors f, g and h if it has them."""
 
     title: str
     family: str
     rows: int
     covariates: int
     peers: tuple[str, ...]
-    fixed: int = 0  # levels of g as a fixed factor
+    fixed: int = 0  # levels of the fixed factor f
+    slopes: bool = False  # whether each level of f has its own slope on z
     groups: tuple[int, ...] = ()  # levels of g and h as random intercepts
+    nested: bool = False  # whether g lies within h
     options: dict[str, Any] = field(default_factory=dict)
     tolerance: float = 0.02  # in standard errors
 
@@ -39,7 +41,8 @@ class Workload:
     def formula(self) -> str:
         """As glmtext writes it."""
         random = [f"(1|{name})" for name in self.factors]
-        return "y ~ " + " + ".join(self.names + ["C(g)"] * bool(self.fixed) + random)
+        fixed = ["C(f) * z" if self.slopes else "C(f)"] * bool(self.fixed)
+        return "y ~ " + " + ".join(self.names + fixed + random)
 
     def fit(self, data: pd.DataFrame) -> Any:
         """glmtext's fit."""
@@ -56,12 +59,17 @@ class Workload:
         eta = np.full(n, 0.5)
         for name in self.names:
             eta += rng.normal(0, 0.6 / self.covariates**0.5) * data[name].to_numpy()
-        sizes = [self.fixed] if self.fixed else list(self.groups)
-        for name, levels in zip("gh", sizes, strict=False):
-            levels *= times if name == "g" else 1
+        sizes = {"f": self.fixed} if self.fixed else {}
+        sizes |= dict(zip(self.factors, self.groups, strict=True))
+        for name, levels in sizes.items():
+            levels *= times if self.nested or levels == max(sizes.values()) else 1
             share = rng.lognormal(0, 0.7, levels)
             codes = rng.choice(levels, n, p=share / share.sum())
+            if self.nested and name == "h":
+                codes = codes[data["g"].to_numpy()]
             data[name], eta = codes, eta + rng.normal(0, 0.5, levels)[codes]
+        if self.slopes:
+            data["z"] = rng.normal(size=n)
         if "trials" in self.options:
             data["n"] = rng.integers(5, 40, n)
         return data.assign(y=self._response(rng, eta, data))
@@ -105,6 +113,12 @@ WORKLOADS = {
         *("poisson", 500_000, 5, ("fixest", "glum")),
         fixed=500,
     ),
+    "slopes": Workload(
+        "Poisson, 500,000 × 5 and 500 levels with their own slopes",
+        *("poisson", 500_000, 5, ("fixest",)),
+        fixed=500,
+        slopes=True,
+    ),
     "negative_binomial": Workload(
         "Negative binomial, 200,000 × 10",
         *("negative_binomial", 200_000, 10, ("statsmodels", "fixest", "glm.nb")),
@@ -131,6 +145,25 @@ WORKLOADS = {
         "Linear mixed, 100,000 rows, 5,000 groups",
         *("normal", 100_000, 5, ("gpboost", "lme4")),
         groups=(5000,),
+    ),
+    "mixed_factor": Workload(
+        "Linear mixed, with a fixed factor of 300 levels as well",
+        *("normal", 100_000, 5, ("gpboost",)),
+        fixed=300,
+        groups=(5000,),
+    ),
+    "nested": Workload(
+        "Linear mixed, 100,000 rows, 20,000 groups nested in 2,000",
+        *("normal", 100_000, 5, ("gpboost", "lme4")),
+        groups=(20_000, 2000),
+        nested=True,
+    ),
+    "binary": Workload(
+        "Logistic-normal, 100,000 rows, 5,000 groups",
+        *("binomial", 100_000, 5, MIXED[:2]),
+        groups=(5000,),
+        options=NORMAL,
+        tolerance=0.2,
     ),
     "poisson_normal": Workload(
         "Poisson-normal, 100,000 rows, 5,000 groups",

@@ -15,7 +15,7 @@ from glmtext.matrix import Block
 from glmtext.messages import DataError, shown
 from glmtext.names import alias, factor_name, mentioned, restored, term_name, wrapped
 from glmtext.rows import Rows
-from glmtext.wide import check_cells, coded_terms, new_spec, term_columns
+from glmtext.wide import check_cells, coded_terms, multipliers, new_spec, term_columns
 
 WITNESSES = 64
 
@@ -82,6 +82,27 @@ def _input(name: str, code: str, rows: Rows) -> Any:
 
 
 def _evaluate(terms: list[Any], frame: pd.DataFrame, spec: Any) -> tuple[Any, Any]:
+    """The matrix and its spec. Each combination of labels need be coded only once."""
+    numbers = multipliers(terms, frame) if spec.output == "sparse" else None
+    if numbers is None:
+        return _by_formulaic(terms, frame, spec)
+    from scipy import sparse
+
+    cell = columns.combined(
+        *(pd.Categorical(frame[c]) for c in frame if c not in numbers)
+    )
+    few = frame.iloc[Factor(cell, cell.max() + 1).example]
+    matrix, spec = _by_formulaic(terms, few.assign(**dict.fromkeys(numbers, 1.0)), spec)
+    parts = []
+    for term, indices in spec.term_indices.items():
+        part = term_columns(matrix, indices).tocsr()[cell].tocsc()
+        for name in {factor.expr for factor in term.factors} & numbers:
+            part.data *= frame[name].to_numpy()[part.indices]
+        parts.append(part)
+    return sparse.hstack(parts, format="csc"), spec
+
+
+def _by_formulaic(terms: list[Any], frame: pd.DataFrame, spec: Any) -> tuple[Any, Any]:
     import formulaic
     from scipy import sparse
 

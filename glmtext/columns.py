@@ -205,6 +205,14 @@ def labels(values: pd.Series) -> pd.Categorical:
     return coded
 
 
+def combined(first: pd.Categorical, *others: pd.Categorical) -> Array:
+    """A code for each combination of labels that occurs, in their order."""
+    codes = first.codes.astype(np.intp)
+    for other in others:
+        codes = pd.factorize(codes * len(other.categories) + other.codes, True)[0]
+    return codes
+
+
 def spelling(label: object) -> str:
     """A label without its case, its spaces, a full stop or unseen characters."""
     text = str(label)

@@ -8,10 +8,11 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmtext.least_squares import check_size
 from glmtext.messages import DataError
-from glmtext.names import mentioned, wrapped
+from glmtext.names import alias, mentioned, wrapped
 from glmtext.rows import Rows
 
 MAX_CELLS = 500_000_000
@@ -24,6 +25,16 @@ def plain_values(factor: Any, rows: Rows) -> Any:
         return rows.covariates[mentioned(factor.expr)[0]]
     name = wrapped(factor)
     return rows.groups[name] if name else None
+
+
+def multipliers(terms: list[Any], frame: pd.DataFrame) -> set[str] | None:
+    """The columns of numbers, if the terms do nothing but multiply by them."""
+    numbers = {str(name) for name, values in frame.items() if values.dtype == float}
+    for factor in (f for term in terms if str(term) != "1" for f in term.factors):
+        inside = {alias(name) for name in mentioned(factor.expr)}
+        if factor.expr not in frame and (not wrapped(factor) or inside & numbers):
+            return None
+    return numbers
 
 
 def term_columns(matrix: Any, indices: list[int]) -> Any:
@@ -88,7 +99,7 @@ def new_spec(terms: list[Any], rows: Rows) -> Any:
     largest = max((widths[term] for term in coded if not term.factors[1:]), default=0)
     check_size(sum(widths.values()) - largest)
     check_cells(len(rows), sum(widths[term] for term in terms if term not in coded))
-    output = "sparse" if sum(widths.values()) > WIDE else "numpy"
+    output = "sparse" if sum(w for w in widths.values() if w > 1) > WIDE else "numpy"
     formula = formulaic.SimpleFormula(terms)
     return formulaic.ModelSpec(formula, output=output, na_action="ignore")
 

@@ -117,6 +117,7 @@ WRITTEN_OUT = [
     "h * x * year",
     "h * poly(x, 2)",
     "h:k",
+    "x * year",
     "C(h, contr.sum) * x",
     "h / I(year + 1e8 * (h == 'c'))",
 ]

@@ -95,11 +95,17 @@ class Conditional:
         return score + t, score, np.exp(-t)
 
     def _logistic(self, eta: Array) -> tuple[Array, Array, Array]:
-        """In terms of the less likely outcome, whose probability keeps its digits."""
-        side, odds = np.copysign(1, eta), np.exp(-np.abs(eta))
-        less, miss = odds / (1 + odds), self.response.y - (1 + side) / 2
-        loss = np.log1p(odds) - miss * eta - self._entropy
-        return loss, miss + side * less, less * (1 - less)
+        """In terms of each row's rarer outcome, so that nothing cancels."""
+        side, share = self._rarer
+        logit = side * eta
+        odds = np.exp(logit)
+        total = 1 + odds
+        chance, lost = odds / total, odds - (total - 1)
+        loss = np.log(total) + lost / total  # log1p(odds), in half the time
+        if share is None:
+            return loss, -side * chance, chance / total
+        loss -= share * logit + self._entropy
+        return loss, side * (share - chance), chance / total
 
     def _binary(self, eta: Array) -> tuple[Array, Array, Array]:
         """From -log p and -log q, each with its two derivatives."""
@@ -132,9 +138,16 @@ class Conditional:
         return np.log(self.response.y + (self.response.y == 0))
 
     @cached_property
+    def _rarer(self) -> tuple[Array, Array | None]:
+        """1 if it is success and -1 if failure; and its share, unless that is 0."""
+        y = self.response.y
+        share = np.minimum(y, 1 - y)
+        return np.copysign(1, 0.5 - y), share if share.any() else None
+
+    @cached_property
     def _entropy(self) -> Array:
         y = self.response.y
-        return entr(y) + entr(1 - y) if np.any(y % 1) else np.zeros(1)
+        return entr(y) + entr(1 - y)
 
     def weight_slope(self, eta: Array, weight: Array, scale: float) -> Array:
         """The derivative of the observed weight."""

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from glmtext.arrays import Array
+from glmtext.columns import combined
 from glmtext.design import Factor
 from glmtext.families import Family
 from glmtext.hierarchical.laws import Law
@@ -93,10 +94,7 @@ class Term:
     @cached_property
     def factor(self) -> Factor:
         """This term's columns of Z."""
-        first, *others = (self.rows.groups[name] for name in self.request.groups)
-        codes = first.codes.astype(np.intp)
-        for other in others:
-            codes = pd.factorize(codes * len(other.categories) + other.codes, True)[0]
+        codes = combined(*(self.rows.groups[name] for name in self.request.groups))
         return Factor(codes, int(codes.max()) + 1, self._slope(self.rows))
 
     def _slope(self, rows: Rows) -> Array | None:
