@@ -13,8 +13,9 @@ from scipy.linalg import lapack, solve_triangular
 
 from glmtext.arrays import Array, runs
 from glmtext.design import BLOCK, Design, Factor
-from glmtext.least_squares import Gram
+from glmtext.least_squares import MAX_CELLS, MAX_COLUMNS, Gram
 from glmtext.matrix import Factors, ModelMatrix
+from glmtext.messages import DataError, listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +40,13 @@ class Basis:
         for place, factor in factors:
             kept[place] = factor.squares(np.ones(matrix.n)) > 0
         design, rotation = _design(matrix, factors, kept, centre), None
+        suspects, blend = np.zeros(0, int), np.zeros(0)
         if not _well_conditioned(design, centre[list(matrix.vectors)]):
             rotation = _orthogonalise(matrix, kept, centre)
             if factors:
                 design = _design(matrix, factors, kept, centre, rotation)
-                kept[_dependent(matrix, kept, design)] = False
+                suspects, blend = _dependent(matrix, kept, design)
+                kept[suspects] = False
                 rotation = _orthogonalise(matrix, kept, centre)
             design = _design(matrix, factors, kept, centre, rotation)
         needed = constant.copy()
@@ -51,7 +54,10 @@ class Basis:
             needed[factors[j][0]] |= kept[factors[k][0]]
         if (needed & ~kept).any():
             return cls.of(matrix, centred=False)
-        return cls(matrix, kept, constant, partners, centre, rotation, design)
+        basis = cls(matrix, kept, constant, partners, centre, rotation, design)
+        if len(suspects) and not basis._reproduces(blend):
+            return cls.of(_for_qr(matrix, suspects))
+        return basis
 
     @property
     def rank(self) -> int:
@@ -65,6 +71,7 @@ class Basis:
 
     def project(self, matrix: ModelMatrix) -> Design:
         """New rows on the same basis."""
+        matrix = matrix if self.matrix.factors else matrix.written_out()
         factors = _factors(matrix, self.centre, self.partners)
         return _design(matrix, factors, self.kept, self.centre, self.rotation)
 
@@ -102,6 +109,11 @@ class Basis:
         residual = vector - self.design.predictor(coef)
         return coef + self._gram.solve(self.design.transpose(residual))
 
+    def _reproduces(self, vector: Array) -> bool:
+        """Whether the columns span `vector` to within rounding error."""
+        residual = vector - self.design.predictor(self.regress(vector))
+        return bool(np.linalg.norm(residual) <= 1e-9 * np.linalg.norm(vector))
+
     def spans(self, vector: Array) -> bool:
         """Whether `vector` is a combination of the columns."""
         residual = vector - self.design.predictor(self.regress(vector))
@@ -127,7 +139,7 @@ class Basis:
 
 
 def _centres(matrix: ModelMatrix, constant: Array, partners: dict[int, int]) -> Array:
-    """Each column's mean. A slope takes one of its values, so that ties give 0."""
+    """Each column's mean; for a slope, within its level, and exact if all are tied."""
     centre = np.zeros(len(constant))
     for j, x in matrix.vectors.items():
         if constant.any() and not constant[j] and matrix.n:
@@ -136,7 +148,10 @@ def _centres(matrix: ModelMatrix, constant: Array, partners: dict[int, int]) -> 
         (place, slopes), (_, levels) = matrix.factors[k], matrix.factors[j]
         ones = np.ones(matrix.n)
         rows = levels.times(ones) == 1
-        centre[place[levels.codes[rows]]] = slopes.times(ones)[rows]
+        x, one = slopes.times(ones), np.zeros(levels.size)
+        one[levels.codes[rows]] = x[rows]
+        shift = levels.sums(x - one[levels.codes]) / np.maximum(levels.sums(ones), 1)
+        centre[place] = one + shift
     return centre
 
 
@@ -209,9 +224,10 @@ def _orthogonalise(matrix: ModelMatrix, kept: Array, centre: Array) -> Array:
     return solve_triangular(triangle, np.eye(len(triangle))).T
 
 
-def _dependent(matrix: ModelMatrix, kept: Array, design: Design) -> Array:
-    """The places of columns whose pivot is all ridge, and so grows with the ridge.
+def _dependent(matrix: ModelMatrix, kept: Array, design: Design) -> tuple[Array, Array]:
+    """The places of columns that seem dependent, and a blend of those columns.
 
+    A dependent column's pivot is all ridge, and so grows with the ridge.
     The largest factor keeps all its columns, unless it is an interaction.
     """
     dense = np.array([j for j in matrix.vectors if kept[j]], int)
@@ -219,5 +235,20 @@ def _dependent(matrix: ModelMatrix, kept: Array, design: Design) -> Array:
     gram = design.gram(np.ones(len(design)))
     if ":" in "".join(matrix.names[j] for j in places[gram.where][:1]):
         gram = Gram.of(design.square(np.ones(len(design))))
-    dependent = _pivots(gram, 4e-11) > 2 * _pivots(gram, 1e-11)
-    return np.delete(places, gram.where)[dependent]
+    dependent = np.zeros(design.width, bool)
+    others = np.delete(np.arange(design.width), gram.where)
+    dependent[others] = _pivots(gram, 4e-11) > 2 * _pivots(gram, 1e-11)
+    shares = dependent * (2 + np.cos(np.arange(design.width))) / np.sqrt(gram.diag())
+    return places[dependent], design.predictor(shares)
+
+
+def _for_qr(matrix: ModelMatrix, suspects: Array) -> ModelMatrix:
+    """The matrix written out, since a column is only nearly dependent on a factor."""
+    width = len(matrix.names)
+    if width > MAX_COLUMNS / 2 or width * matrix.n > MAX_CELLS:
+        raise DataError(
+            f"{listed(matrix.names[j] for j in suspects)} can hardly be told from the "
+            "other columns. A covariate may have a wild value, or vary far less within "
+            "the levels of a factor than between them: then subtract each level's mean."
+        )
+    return matrix.written_out()

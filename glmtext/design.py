@@ -43,6 +43,10 @@ class Factor:
         """Each row's entry, multiplied by that row of `vector`."""
         return vector if self.values is None else vector * self.values
 
+    def columns(self) -> Array:
+        """The columns written out, a row for each."""
+        return self.times(self.codes == np.arange(self.size)[:, None])
+
     def sums(self, vector: Array, by: Array | None = None) -> Array:
         """Z'vector, a sum for each level; or the same of `vector` times `by`."""
         total = np.zeros(self.size)
@@ -135,8 +139,7 @@ class Design:
 
     def toarray(self) -> Array:
         """X written out, a row for each row. Only for narrow designs."""
-        wide = [f.times(f.codes == np.arange(f.size)[:, None]) for f in self.factors]
-        return np.vstack([self.dense, *wide]).T
+        return np.vstack([self.dense, *(f.columns() for f in self.factors)]).T
 
     def written_out(self) -> "Design":
         """The same columns, all of them dense."""

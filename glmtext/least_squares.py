@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from glmtext.design import Design
 
 MAX_COLUMNS = 10_000
+MAX_CELLS = 500_000_000
 
 
 def check_size(columns: int) -> None:
@@ -150,7 +151,7 @@ class Gram:
         """S^-1, the block of H^-1 for all but the largest factor."""
         if len(self.square) > 500:  # a quarter of the work, worth scipy's threads
             upper = lapack.dpotri(self._cholesky)[0]
-            return upper + np.triu(upper, 1).T
+            return np.ascontiguousarray(upper + np.triu(upper, 1).T)
         half = np.linalg.inv(self._cholesky)
         return half @ half.T
 

@@ -80,6 +80,14 @@ class ModelMatrix:
                     found[k] = j
         return found
 
+    def written_out(self) -> "ModelMatrix":
+        """The same columns, with none held as codes."""
+        blocks = []
+        for term, names, x in self.blocks:
+            columns = x.columns() if isinstance(x, Factor) else [x]
+            blocks += [Block(term, [n], c) for n, c in zip(names, columns, strict=True)]
+        return replace(self, blocks=tuple(blocks))
+
     def with_terms(self, terms: Collection[str]) -> "ModelMatrix":
         """The intercept, if there is one, and these terms."""
         blocks = (b for b in self.blocks if b.term == "1" or b.term in terms)

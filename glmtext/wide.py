@@ -7,15 +7,13 @@ a term is a Factor, whatever its number of levels.
 from math import prod
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from glmtext.least_squares import check_size
+from glmtext.least_squares import MAX_CELLS, check_size
 from glmtext.messages import DataError
 from glmtext.names import alias, mentioned, wrapped
 from glmtext.rows import Rows
 
-MAX_CELLS = 500_000_000
 WIDE = 40  # fewer columns than this are simply written out
 
 
@@ -56,7 +54,7 @@ def _may_have_codes(term: Any, rows: Rows) -> bool:
 def coded_terms(matrix: Any, spec: Any, rows: Rows) -> list[Any]:
     """The terms of formulaic's result to hold as codes: all the wide ones, or none.
 
-    If one must be written out, QR needs the others beside it to judge its rank.
+    If one must be written out so are the others, and aliasing follows formula order.
     """
     terms = [
         term
@@ -73,21 +71,7 @@ def _has_codes(term: Any, matrix: Any, spec: Any, rows: Rows) -> bool:
         return False
     (pieces,) = (part.scoped_terms for part in spec.structure if part.term == term)
     part = term_columns(matrix, indices)
-    if len(pieces) > 1 or (part != 0).sum(axis=1).max() > 1:
-        return False
-    labels = {factor for factor in term.factors if _levels(factor, rows) > 1}
-    can_centre = any(
-        set(other.factors) == labels and len(theirs) == len(indices)
-        for other, theirs in spec.term_indices.items()
-    )
-    return can_centre or not _barely_varies(part)
-
-
-def _barely_varies(part: Any) -> bool:
-    """Whether a column is too near a constant for the normal equations: it needs QR."""
-    columns = np.split(part.data, part.indptr[1:-1])
-    squares = [len(x) * x.var() for x in columns if len(x) and np.ptp(x)]
-    return bool(min(squares, default=np.inf) < 1e-10 * (part.data @ part.data))
+    return len(pieces) == 1 and (part != 0).sum(axis=1).max() <= 1
 
 
 def new_spec(terms: list[Any], rows: Rows) -> Any:

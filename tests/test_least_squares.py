@@ -73,12 +73,15 @@ def test_a_covariate_that_is_constant_within_levels_is_aliased():
 @pytest.mark.parametrize(
     "sizes", [(200, 70), (65, 260, 130), (80, 80, 80), (300, 90, 4)]
 )
-def test_nested_elimination_agrees_with_dense_algebra(sizes, p):
+@pytest.mark.parametrize("crossed", [0, 5])
+def test_nested_elimination_agrees_with_dense_algebra(sizes, p, crossed):
     rng, n, top = np.random.default_rng(1), 400, max(sizes)
     codes, factors = rng.integers(top, size=n), {}
     for k in np.argsort(sizes, kind="stable")[::-1]:
         codes = rng.integers(sizes[k], size=top)[codes] if sizes[k] < top else codes
         factors[k] = Factor(codes, sizes[k], rng.normal(size=n) if k else None)
+    if crossed:
+        factors[0.5] = Factor(rng.integers(crossed, size=n), crossed)
     plain = Design(rng.normal(size=(p, n)), tuple(factors[k] for k in sorted(factors)))
     design, weight = nested(plain), rng.random(n)
     assert design.depth == sum(size > 60 for size in sizes) - 1

@@ -21,6 +21,7 @@ def data():
     frame = pd.DataFrame({"b": b, "a": b // 4, "x": rng.normal(size=n)})
     frame["h"] = rng.choice(list("abcdefghijkl"), n)
     frame["k"] = rng.choice(list("pqrs"), n)
+    frame["j"] = np.arange(n) % 3
     frame["year"] = rng.integers(2000, 2020, n)
     eta = 0.3 * frame.x + rng.normal(0, 0.6, 60)[b] + rng.normal(0, 0.6, 15)[b // 4]
     return frame.assign(
@@ -47,6 +48,7 @@ def assert_same(first, second, rtol=1e-5):
         ("h + (1|a) + (1|b)", "poisson", "ml"),
         ("(1|a) + (1|b)", "poisson", "eql"),
         ("(x||b) + (1|a)", "normal", "ml"),
+        ("(1|a/b) + (1|j)", "poisson", "ml"),
     ],
 )
 def test_nested_terms(data, terms, family, method, monkeypatch):
@@ -158,3 +160,57 @@ def test_a_slope_for_each_of_many_levels_is_each_levels_own_line():
         ]
         names = [f"C(h)[T.{level}]:x", f"C(h)[T.{level}]"]
         close(fit.params[names], line[1] - line[0], rtol=1e-7)
+
+
+NEARLY_DEPENDENT = {
+    "a wild value": lambda d: d.x.where(d.index < len(d) - 1, 1e7),
+    "a narrow reference level": lambda d: d.x.where(d.h != "a", d.x / 1e6),
+    "short sessions": lambda d: 1.7e9 + 1e7 * d.h.map(ord) + 60 * d.x,
+}
+
+
+@pytest.mark.parametrize("case", NEARLY_DEPENDENT)
+def test_nearly_dependent_slopes_are_not_aliased(data, case, monkeypatch):
+    monkeypatch.setattr(wide, "WIDE", 0)
+    data["t"] = NEARLY_DEPENDENT[case](data)
+    fit = gt.glm("normal ~ h * t", data)
+    apart = pd.concat(
+        gt.glm("normal ~ t", d).fittedvalues for _, d in data.groupby("h")
+    )
+    close(fit.predict(data), apart.sort_index(), atol=1e-6)
+
+
+def test_a_covariate_that_varies_little_within_levels_keeps_its_slope(data):
+    data["t"] = NEARLY_DEPENDENT["short sessions"](data)
+    slope = gt.glm("normal ~ h + x", data).params["x"] / 60
+    close(gt.glm("normal ~ h + t", data).params["t"], slope, rtol=1e-6)
+    h = np.arange(60_000) // 3
+    many = {"h": h, "t": 1e4 * h + np.cos(np.arange(len(h))), "y": h % 2}
+    with pytest.raises(gt.DataError, match="'t' can hardly be told"):
+        gt.glm("y ~ C(h) + t", many)
+
+
+@pytest.mark.parametrize("precision", [1e2, 1e4, 1e9])
+@pytest.mark.parametrize("family", ["binomial", "normal"])
+def test_a_fixed_factor_beside_very_precise_groups(family, precision, monkeypatch):
+    rng, g = np.random.default_rng(0), np.arange(360) // 3
+    eta, data = rng.normal(size=120)[g], {"g": g, "h": g % 12, "n": precision + 0 * g}
+    data["binomial"] = rng.binomial(int(precision), expit(eta))
+    data["normal"] = rng.normal(eta, 1e-2 / precision**0.5)
+    trials = "n" if family == "binomial" else None
+
+    def errors():
+        return gt.hglm(f"{family} ~ C(h) + (1|g)", data, family, trials=trials).bse
+
+    coded = errors()
+    monkeypatch.setattr(formula, "FEW_LEVELS", 99)
+    close(coded, errors(), rtol=1e-5)
+
+
+def test_separated_rows_tell_nothing_about_the_groups(data):
+    data.loc[data.h == "c", "binomial"] = 0
+    with pytest.warns(gt.DataWarning, match="No finite estimate"):
+        fit = gt.hglm("binomial ~ x + h + (1|a)", data, "binomial")
+    without = gt.hglm("binomial ~ x + h + (1|a)", data[data.h != "c"], "binomial")
+    columns = ["estimate", "se", "lower", "upper"]
+    close(fit.effects()["a"][columns], without.effects()["a"][columns], atol=1e-3)

@@ -10,7 +10,7 @@ from glmtext.basis import Basis
 from glmtext.families import Family
 from glmtext.hierarchical.conditional import Conditional
 from glmtext.hierarchical.model import Model, Parameters, no_columns
-from glmtext.hierarchical.nested import FEW_LEVELS, Nested, nested
+from glmtext.hierarchical.nested import nested
 from glmtext.hierarchical.newton import Point
 from glmtext.hierarchical.search import (
     VALUE_ONLY,
@@ -73,11 +73,9 @@ class HGLM:
         return pivots(self._random_part)
 
     def arrays(self, basis: Basis) -> Model:
-        """The model on this basis. A small fixed factor must not spoil a nesting."""
-        model, design = self._random_part, basis.design
-        check_size(design.width)
-        small = isinstance(model.random, Nested) and design.width <= FEW_LEVELS
-        return replace(model, fixed=design.written_out() if small else design)
+        """The model on this basis."""
+        check_size(basis.rank)
+        return replace(self._random_part, fixed=basis.design)
 
     def maximise(
         self,
@@ -142,7 +140,7 @@ class HGLM:
         if not informative.all():
             eta = model.fixed.predictor(beta)[informative]
             basis = Basis.of(basis.matrix.take(informative))
-            beta, fixed = basis.regress(eta), self.arrays(basis).fixed
+            beta, fixed = basis.regress(eta), basis.design
             rows = model.conditional.take(informative)
             random = model.random.take(informative)
             model = replace(model, conditional=rows, fixed=fixed, random=random)

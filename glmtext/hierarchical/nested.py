@@ -12,40 +12,114 @@ the weights -D, and the next factor can be eliminated in its turn.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from glmtext.arrays import Array
+from glmtext.arrays import Array, runs
 from glmtext.design import Design, Factor
-from glmtext.least_squares import Gram, check_size
+from glmtext.least_squares import MAX_CELLS, Gram, check_size
 
 FEW_LEVELS = 60  # a dense Schur complement of this size costs nothing
 
 
 @dataclass(frozen=True, eq=False)
 class Nested(Design):
-    """A design whose `depth` largest factors each lie within all the smaller ones."""
+    """A design whose `depth` largest factors each lie within all the smaller ones.
+
+    That leaves aside the `crossed` factors, which are small enough to be written out.
+    """
 
     depth: int = 0
+    crossed: tuple[int, ...] = ()
 
-    def gram(self, weight: Array) -> "Layered | Gram":  # type: ignore[override]
-        """X'WX."""
-        if not self.depth:
-            return super().gram(weight)
-        return Layered(self, weight, np.zeros(self.width))
+    def gram(self, weight: Array) -> Any:
+        """X'WX, with the methods of a Gram."""
+        if self.crossed:
+            return Reordered(self, self._flat.gram(weight))
+        if self.depth:
+            return Layered(self, weight, np.zeros(self.width))
+        return super().gram(weight)
+
+    def flattened(self, design: Design) -> "Nested":
+        """Rows with these columns, but the crossed factors' among the dense ones."""
+        small = tuple(design.factors[k] for k in self.crossed)
+        large = (f for k, f in enumerate(design.factors) if k not in self.crossed)
+        dense = Design(design.dense, small).written_out().dense
+        return Nested(dense, tuple(large), self.depth)
+
+    @cached_property
+    def _flat(self) -> "Nested":
+        return self.flattened(self)
+
+    @cached_property
+    def order(self) -> Array:
+        """Where each of the flattened columns came from."""
+        late = np.zeros(self.width, bool)
+        for k, where in enumerate(self.slices):
+            late[where] = k not in self.crossed
+        return np.argsort(late, kind="stable")
+
+
+def _lies_within(inner: Factor, outer: Factor) -> bool:
+    return np.array_equal(outer.codes[inner.example][inner.codes], outer.codes)
 
 
 def nested(design: Design) -> Design:
     """The design, marked with its nesting if that saves any work."""
-    order, depth = sorted(design.factors, key=lambda factor: -factor.size), 0
-    while len(order) > 1 and order[1].size > FEW_LEVELS:
-        inner = order[0]
-        example = inner.example[inner.codes]
-        if not all(np.array_equal(f.codes[example], f.codes) for f in order[1:]):
+    factors, n = design.factors, len(design)
+    largest, *others = sorted(factors, key=lambda factor: -factor.size)
+    apart = [f for f in others if not _lies_within(largest, f)]
+    chain, depth = [largest, *(f for f in others if f not in apart)], 0
+    while len(chain) > 1 and chain[1].size > FEW_LEVELS:
+        if depth and not all(_lies_within(chain[0], f) for f in chain[1:]):
             break
-        order, depth = order[1:], depth + 1
-    check_size(sum(factor.size for factor in order[1:]))
-    return Nested(design.dense, design.factors, depth) if depth else design
+        chain, depth = chain[1:], depth + 1
+    schur, written = (sum(f.size for f in part) for part in (others, apart))
+    if depth and n * written**2 < schur**3 and n * written < MAX_CELLS / 5:
+        check_size(written + sum(factor.size for factor in chain[1:]))
+        crossed = tuple(k for k, factor in enumerate(factors) if factor in apart)
+        return Nested(design.dense, factors, depth, crossed)
+    check_size(schur)
+    return design
+
+
+@dataclass(frozen=True, eq=False)
+class Reordered:
+    """H for a design with crossed factors, from H for the flattened design."""
+
+    design: Nested
+    flat: "Layered"
+
+    def _back(self, values: Array) -> Array:
+        result = np.empty_like(values)
+        result[self.design.order] = values
+        return result
+
+    def plus(self, penalty: Array) -> "Reordered":
+        """H + diag(penalty)."""
+        return replace(self, flat=self.flat.plus(penalty[self.design.order]))
+
+    def diag(self) -> Array:
+        """The diagonal of H."""
+        return self._back(self.flat.diag())
+
+    @property
+    def logdet(self) -> float:
+        """log det H."""
+        return self.flat.logdet
+
+    def solve(self, right: Array) -> Array:
+        """H^-1 right."""
+        return self._back(self.flat.solve(right[self.design.order]))
+
+    def variances(self) -> Array:
+        """The diagonal of H^-1."""
+        return self._back(self.flat.variances())
+
+    def leverage(self, design: Design) -> Array:
+        """x' H^-1 x for each row x."""
+        return self.flat.leverage(self.design.flattened(design))
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,11 +197,11 @@ class Layered:
             )
             strays |= (own.codes != parent.codes) & (r * g != 0)
         reduced = Design(rest.dense - z * ratio.dense, tuple(factors))
-        total = z * z / d[inner.codes] + schur.leverage(reduced)
-        for i in np.flatnonzero(strays):  # a new row with a class in another school
-            x = design.take(slice(i, i + 1)).transpose(np.ones(1))
-            total[i] = x @ self.solve(x)
-        return total
+        total, stray = schur.leverage(reduced), np.flatnonzero(strays)
+        for rows in (stray[run] for run in runs(len(stray), 256)):  # in another school
+            x = rest.take(rows).toarray().T - z[rows] * ratio.take(rows).toarray().T
+            total[rows] = np.einsum("ji,ji->i", x, schur.solve(x))
+        return z * z / d[inner.codes] + total
 
 
 def _appended(first: Factor, second: Factor) -> Factor:

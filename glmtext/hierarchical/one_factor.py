@@ -39,11 +39,12 @@ def assemble(
     return Point(logs.sum() + law[0] + rows[0], score, information)
 
 
-def centred(x: Design, factor: Factor, centre: Array) -> Design:
-    """X with its dense columns less their centre in each group.
+def centred(x: Design, factor: Factor, centre: Array, whole: bool) -> Design:
+    """X with its dense columns, or the `whole` of it, less each group's centre.
 
-    Factors are left as they are, since centring would destroy their codes.
+    Centring destroys a fixed factor's codes, so it is done only for precise groups.
     """
+    x = x.written_out() if whole else x
     own = centre[: len(x.dense)].take(factor.codes, axis=1)
     return Design(x.dense - factor.times(own), x.factors)
 
@@ -135,11 +136,12 @@ class GroupSums:
         logs, mean, cov = integrate(sums, at.phi[0], self.effects)
         pull = x.by_level(factor, weight)
         centre = np.divide(pull, sums.weight, out=0 * pull, where=sums.weight > 0)
-        growth, coded = 1 + sign * mean[0], slice(len(x.dense), None)
+        growth, whole = 1 + sign * mean[0], at.phi[0] * sums.weight.max() > 1e6
+        coded = slice(x.width if whole else len(x.dense), None)
         weight *= growth[factor.codes]  # its posterior mean
         inner, total = pull * cov[0, 1] @ centre.T, centre @ (mean[1] - self.law.tilt)
         for rows in runs(len(score)):
-            within = centred(x.take(rows), factor.take(rows), centre)
+            within = centred(x.take(rows), factor.take(rows), centre, whole)
             inner += within.square(weight[rows])
             total += within.transpose(score[rows])
         inner[coded, coded] -= pull[coded] * growth @ centre[coded].T
@@ -266,14 +268,15 @@ class RowByRow:
         eta = model.predictor(at.beta, self.effects)
         weight = model.conditional(eta, at.scale)[2] * spread[factor.codes] ** 2
         centre = model.fixed.by_level(factor, weight)
-        centre[len(model.fixed.dense) :] = 0
         logs, score, information = [], np.zeros(p + 2), np.zeros((p + 2, p + 2))
         for block in self.blocks:
             posterior = block.posterior(
                 model.laws[0], at.phi[0], at.scale, eta, self.effects, spread
             )
             own = centre[:, block.groups]
-            within = centred(model.fixed.take(block.rows), block.factor, own)
+            whole = at.phi[0] > 300 * spread[block.groups].min() ** 2
+            within = centred(model.fixed.take(block.rows), block.factor, own, whole)
+            own[len(within.dense) :] = 0
             parts = self._derivatives(block, posterior, at, within, own)
             score, information = score + parts[0], information + parts[1]
             logs.append(posterior.log_integral)

@@ -97,6 +97,7 @@ class Averaged:
 
     search: Search
     theta: Array
+    filler: Array  # stands for the information about infinite coefficients
 
     @property
     def model(self) -> Model:
@@ -170,7 +171,9 @@ class Averaged:
             with suppress(ConvergenceError):  # only far out, where there is no mass
                 best, point = maximise(likelihood, likelihood, theta, free, None, 1e-3)
                 at = likelihood.parameters(best)
-                inner = positive_power(point.information[free][:, free], 1)
+                inner, p = point.information[free][:, free], len(at.beta)
+                inner[:p, :p] += self.filler
+                inner = positive_power(inner, 1)
                 log_weight += point.value - np.linalg.slogdet(inner)[1] / 2
                 log_weight += self._log_prior(theta[rho], at)
                 nodes.append(self._node(log_weight, at, likelihood.integral.effects))

@@ -34,7 +34,7 @@ class HGLMFit(EstimatesFit):
     @cached_property
     def _posterior(self) -> Averaged:
         self._check_informative()
-        return Averaged(self._search(), self.solution.coef)
+        return Averaged(self._search(), self.solution.coef, self._filler)
 
     @cached_property
     def _effect_tables(self) -> dict[str, pd.DataFrame]:
@@ -91,7 +91,6 @@ class HGLMFit(EstimatesFit):
         rows, matrix = self._read_new(new, roles, list(groups - {*self.formula.labels}))
         factors = tuple(term.recode(rows)[0] for term in self.model.terms)
         x = self.basis.project(matrix)
-        x = x if self._arrays.fixed.factors else x.written_out()
         drift = self.separation.drift(matrix) if self.separation else 0.0
         return rows, Design(x.dense, x.factors + factors), drift
 

@@ -143,19 +143,24 @@ class EstimatesFit(MeanFit):
         return self._arrays.predictor(self._at.beta, self._effects)
 
     @cached_property
-    @quiet
-    def _information(self) -> Gram:
-        """Of beta, with something in each direction that separation leaves empty.
+    def _filler(self) -> Array:
+        """Information in each direction of beta that separation leaves empty.
 
         What is put there changes no finite standard error.
         """
-        p = self.basis.rank
-        information = self._of_beta() if self._informative.any() else np.zeros((p, p))
+        filler = np.zeros((self.basis.rank,) * 2)
         if self.separation:
             for change in self.basis.matrix.along(self.separation.null).toarray().T:
                 pull = self.basis.design.transpose(change) / np.linalg.norm(change)
-                information = information + np.outer(pull, pull)
-        return Gram.of(positive_power(information, 1))
+                filler += np.outer(pull, pull)
+        return filler
+
+    @cached_property
+    @quiet
+    def _information(self) -> Gram:
+        """Of beta."""
+        information = self._of_beta() if self._informative.any() else 0
+        return Gram.of(positive_power(information + self._filler, 1))
 
     def _of_beta(self) -> Array:
         """The augmented GLM's for EQL; expected in the linear model; else observed."""

@@ -15,7 +15,7 @@ from glmtext.basis import Basis
 from glmtext.design import Design
 from glmtext.inference import critical_value
 from glmtext.irls import Solution, made_positive
-from glmtext.least_squares import Gram
+from glmtext.least_squares import MAX_CELLS, Gram
 from glmtext.links import Link
 from glmtext.matrix import Block, ModelMatrix
 from glmtext.means import normal_scores
@@ -25,7 +25,6 @@ from glmtext.response import TINY
 from glmtext.results import Fit
 from glmtext.rows import Rows
 from glmtext.separation import Separation, find_separation
-from glmtext.wide import MAX_CELLS
 
 FADED = 1e-5  # a probability that may be on its way to 0
 MOST_CATEGORIES = 200
