@@ -135,7 +135,7 @@ def call_rows(seed: int) -> Iterator[list[str]]:
 
 
 def growth_rows(seed: int) -> Iterator[list[str]]:
-    """Each large workload again, with ten times the rows and levels of its largest factor."""
+    """Each large workload again, with ten times the rows and the levels."""
     for work in WORKLOADS.values():
         if work.rows >= 100_000:
             base = timed(partial(ours, work, work.data(seed)))[0]
