@@ -9,13 +9,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
 
 from glmtext.arrays import Array, runs
 from glmtext.design import BLOCK, Design, Factor
-from glmtext.least_squares import MAX_CELLS, MAX_COLUMNS, Gram
+from glmtext.least_squares import Gram
 from glmtext.matrix import Factors, ModelMatrix
-from glmtext.messages import DataError, listed
+from glmtext.rank import (
+    dependent_columns,
+    design_places,
+    for_qr,
+    orthogonalise,
+    pivots,
+    well_conditioned,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,28 +41,30 @@ class Basis:
         """Centre the columns, and drop each that earlier ones already span."""
         constant = matrix.constant() & centred
         partners = matrix.partners() if centred else {}
-        centre = _centres(matrix, constant, partners)
-        factors, kept = _factors(matrix, centre, partners), np.ones(len(centre), bool)
-        for place, factor in factors:
-            kept[place] = factor.squares(np.ones(matrix.n)) > 0
+        kept = _occupied(matrix, constant)
+        centre = _centres(matrix, constant, partners, kept)
+        factors, ones = _factors(matrix, centre, partners), np.ones(matrix.n)
+        for k in partners:  # a slope needs more than rounding error to vary
+            (place, slopes), raw = factors[k], matrix.factors[k][1]
+            kept[place] = slopes.squares(ones) > 1e-26 * raw.squares(ones)
         design, rotation = _design(matrix, factors, kept, centre), None
-        suspects, blend = np.zeros(0, int), np.zeros(0)
-        if not _well_conditioned(design, centre[list(matrix.vectors)]):
-            rotation = _orthogonalise(matrix, kept, centre)
+        suspects, blend = np.zeros(0, int), None
+        if not well_conditioned(design, centre[list(matrix.vectors)]):
+            rotation = orthogonalise(matrix, kept, centre)
             if factors:
                 design = _design(matrix, factors, kept, centre, rotation)
-                suspects, blend = _dependent(matrix, kept, design)
+                suspects, blend = dependent_columns(matrix, kept, design)
                 kept[suspects] = False
-                rotation = _orthogonalise(matrix, kept, centre)
+                rotation = orthogonalise(matrix, kept, centre)
             design = _design(matrix, factors, kept, centre, rotation)
         needed = constant.copy()
         for k, j in partners.items():
-            needed[factors[j][0]] |= kept[factors[k][0]]
+            needed[factors[j][0]] |= (kept & (centre != 0))[factors[k][0]]
         if (needed & ~kept).any():
             return cls.of(matrix, centred=False)
         basis = cls(matrix, kept, constant, partners, centre, rotation, design)
-        if len(suspects) and not basis._reproduces(blend):
-            return cls.of(_for_qr(matrix, suspects))
+        if blend is not None and len(doubtful := basis._doubtful(suspects, blend)):
+            return cls.of(for_qr(matrix, doubtful))
         return basis
 
     @property
@@ -109,10 +117,22 @@ class Basis:
         residual = vector - self.design.predictor(coef)
         return coef + self._gram.solve(self.design.transpose(residual))
 
-    def _reproduces(self, vector: Array) -> bool:
-        """Whether the columns span `vector` to within rounding error."""
-        residual = vector - self.design.predictor(self.regress(vector))
-        return bool(np.linalg.norm(residual) <= 1e-9 * np.linalg.norm(vector))
+    def _doubtful(self, dropped: Array, blend: Array) -> Array:
+        """The places of columns that are nearly, but not quite, spanned by others.
+
+        One that was kept shows in its variance inflation, which times 1e-15 is the
+        error in a variance. One that was `dropped` leaves a residual in their `blend`.
+        """
+        gram, places = self._gram, design_places(self.matrix, self.kept)
+        if not pivots(gram).all():
+            return np.delete(places, gram.where)
+        inflation = np.diagonal(gram.schur_inverse) * np.diagonal(gram.square)
+        most = 1e9 if self.rank * self.matrix.n < 2e7 else 1e11  # QR is then costly
+        if np.any(inflation > most):
+            return np.delete(places, gram.where)[inflation > most]
+        residual = blend - self.design.predictor(self.regress(blend))
+        spanned = np.linalg.norm(residual) <= 1e-9 * np.linalg.norm(blend)
+        return dropped[:0] if spanned else dropped
 
     def spans(self, vector: Array) -> bool:
         """Whether `vector` is a combination of the columns."""
@@ -128,30 +148,64 @@ class Basis:
         aliased = np.flatnonzero(~self.kept)
         columns = self.matrix.select(~self.kept).sparse()
         null = sparse.eye_array(len(self.kept), format="csc")[:, aliased].tolil()
-        if columns.nnz:
-            noise = 1e-9 * np.sqrt(self._gram.leverage(self.contrasts))
-            for k in np.flatnonzero(np.diff(columns.indptr)):
-                x = columns[:, [k]].toarray().ravel()
-                coef = self.contrasts.predictor(self.regress(x))
-                real = np.flatnonzero(np.abs(coef) > noise * np.linalg.norm(x))
-                null[real, k] = -coef[real]
+        for k in np.flatnonzero(np.diff(columns.indptr)):
+            coef = self._combination(columns[:, [k]].toarray().ravel())
+            null[np.flatnonzero(coef), k] = -coef[coef != 0]
         return null.tocsc()
 
+    @cached_property
+    def _noise(self) -> Array:
+        return 1e-9 * np.sqrt(self._gram.leverage(self.contrasts))
 
-def _centres(matrix: ModelMatrix, constant: Array, partners: dict[int, int]) -> Array:
+    def _combination(self, x: Array) -> Array:
+        """The formula's coefficients that make x, with rounding error set to 0.
+
+        Errors that offset one another can be large, so the rest may need refitting.
+        """
+        coef = self.contrasts.predictor(self.regress(x))
+        real = np.abs(coef) > self._noise * np.linalg.norm(x)
+        some = self.matrix.select(real)
+        error = np.abs(x - some.times(coef[real])).max()
+        if error > 1e-12 * np.abs(x).max() and real.sum() < self.rank:
+            coef[real] = Basis.of(some)._combination(x)
+        return coef * real
+
+    def holding(self, columns: Array) -> Array:
+        """A penalty so large that it holds the coefficients of these columns still."""
+        return 1e30 * self._gram.diag() * columns[design_places(self.matrix, self.kept)]
+
+
+def _occupied(matrix: ModelMatrix, constant: Array) -> Array:
+    """All but a factor's empty levels, and its last if the reference level is empty."""
+    kept = np.ones(len(constant), bool)
+    for place, factor in matrix.factors:
+        ones = np.ones(matrix.n)
+        kept[place] = factor.squares(ones) > 0
+        if (
+            constant.any()
+            and not constant[place].any()
+            and np.all(factor.times(ones) == 1)
+        ):
+            kept[place[kept[place]][-1:]] = False
+    return kept
+
+
+def _centres(
+    matrix: ModelMatrix, constant: Array, partners: dict[int, int], kept: Array
+) -> Array:
     """Each column's mean; for a slope, within its level, and exact if all are tied."""
     centre = np.zeros(len(constant))
     for j, x in matrix.vectors.items():
         if constant.any() and not constant[j] and matrix.n:
             centre[j] = x.sum() / matrix.n
     for k, j in partners.items():
-        (place, slopes), (_, levels) = matrix.factors[k], matrix.factors[j]
+        (place, slopes), (theirs, levels) = matrix.factors[k], matrix.factors[j]
         ones = np.ones(matrix.n)
         rows = levels.times(ones) == 1
         x, one = slopes.times(ones), np.zeros(levels.size)
         one[levels.codes[rows]] = x[rows]
         shift = levels.sums(x - one[levels.codes]) / np.maximum(levels.sums(ones), 1)
-        centre[place] = one + shift
+        centre[place] = (one + shift) * kept[theirs]
     return centre
 
 
@@ -181,74 +235,3 @@ def _design(
             dense[:, rows] = rotation @ dense[:, rows]
     chosen = (factor.select(kept[at]) for at, factor in factors if kept[at].any())
     return Design(dense, tuple(chosen))
-
-
-def _pivots(gram: Gram, ridge: float = 0.0) -> Array:
-    """The share of each column's square that earlier columns leave unexplained."""
-    size = np.sqrt(np.diagonal(gram.square))
-    scaled = gram.schur / np.outer(size, size)
-    root, failed = lapack.dpotrf(scaled + ridge * np.eye(len(size)))
-    return np.zeros(len(size)) if failed else np.diagonal(root) ** 2
-
-
-def _well_conditioned(design: Design, centre: Array) -> bool:
-    """If a few thousand of the rows are, then so are all of them."""
-    if len(design) > 10 * BLOCK and not design.factors:
-        sample = design.take(slice(None, None, len(design) // BLOCK))
-        if _well_conditioned(sample, centre):
-            return True
-    gram = design.gram(np.ones(len(design)))
-    varies = np.diagonal(gram.square)[: len(centre)] > 1e-20 * len(design) * centre**2
-    return bool(varies.all() and np.all(_pivots(gram) > 1e-5))
-
-
-def _orthogonalise(matrix: ModelMatrix, kept: Array, centre: Array) -> Array:
-    """Unmark the dependent dense columns in `kept`; rotate the others by QR."""
-    places = np.array([j for j in matrix.vectors if kept[j]], int)
-    triangle = np.zeros((len(places), len(places)))
-    for rows in runs(matrix.n if len(places) else 0, BLOCK):
-        block = [matrix.vectors[j][rows] - centre[j] for j in places]
-        stacked = np.vstack([triangle, np.transpose(block)])
-        triangle = np.asarray(np.linalg.qr(stacked, mode="r"))
-    frame, blur = np.zeros((len(places), 0)), 0.0
-    for j, x in zip(places, triangle.T, strict=True):
-        left = x - frame @ (frame.T @ x)
-        left -= frame @ (frame.T @ left)
-        size = np.linalg.norm(x)
-        own = 1e-14 * np.sqrt(matrix.n) * abs(centre[j]) / size  # lost in centring
-        kept[j] = np.linalg.norm(left) > (1e-10 + blur + own) * size
-        if kept[j]:
-            frame = np.column_stack([frame, left / np.linalg.norm(left)])
-            blur = max(blur, own)
-    triangle = frame.T @ triangle[:, kept[places]]
-    return solve_triangular(triangle, np.eye(len(triangle))).T
-
-
-def _dependent(matrix: ModelMatrix, kept: Array, design: Design) -> tuple[Array, Array]:
-    """The places of columns that seem dependent, and a blend of those columns.
-
-    A dependent column's pivot is all ridge, and so grows with the ridge.
-    The largest factor keeps all its columns, unless it is an interaction.
-    """
-    dense = np.array([j for j in matrix.vectors if kept[j]], int)
-    places = np.concatenate([dense, *(at[kept[at]] for at, _ in matrix.factors)])
-    gram = design.gram(np.ones(len(design)))
-    if ":" in "".join(matrix.names[j] for j in places[gram.where][:1]):
-        gram = Gram.of(design.square(np.ones(len(design))))
-    dependent = np.zeros(design.width, bool)
-    others = np.delete(np.arange(design.width), gram.where)
-    dependent[others] = _pivots(gram, 4e-11) > 2 * _pivots(gram, 1e-11)
-    shares = dependent * (2 + np.cos(np.arange(design.width))) / np.sqrt(gram.diag())
-    return places[dependent], design.predictor(shares)
-
-
-def _for_qr(matrix: ModelMatrix, suspects: Array) -> ModelMatrix:
-    """The matrix written out, since a column is only nearly dependent on a factor."""
-    width = len(matrix.names)
-    if width > MAX_COLUMNS / 2 or width * matrix.n > MAX_CELLS:
-        raise DataError(
-            f"{listed(matrix.names[j] for j in suspects)} can hardly be told from the "
-            "other columns. A covariate may have a wild value, or vary far less within "
-            "the levels of a factor than between them: then subtract each level's mean."
-        )
-    return matrix.written_out()

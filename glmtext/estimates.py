@@ -85,15 +85,22 @@ class Estimates(ABC):
         return self.solution.information
 
     @cached_property
-    def _regular(self) -> Gram:
-        """The information, with a trace of it in directions that separation empties.
+    def _held(self) -> Array:
+        """A penalty on the basis that stops the directions in which beta is infinite.
 
-        Their variances would otherwise swamp the finite ones in rounding error.
+        It changes no finite variance, but theirs would swamp those in rounding error.
         """
-        information = self._information
         if self.separation is None:
-            return information
-        return information.plus(1e-12 * information.diag())
+            return np.zeros(self.basis.rank)
+        return self.basis.holding(self.separation.free)
+
+    @cached_property
+    def _regular(self) -> Gram:
+        """The information for whatever has a finite estimate."""
+        if self.separation is None:
+            return self._information
+        others = len(self._information.diag()) - self.basis.rank
+        return self._information.plus(np.pad(self._held, (0, others)))
 
     @property
     def _contrasts(self) -> Design:

@@ -20,7 +20,8 @@ MAX_STEPS = 300
 ROUNDING = 1e-14
 NO_MAXIMUM = (
     "The fit did not converge. The likelihood may have no maximum inside the "
-    "range that the link allows: try the default link, or fewer terms."
+    "range that the link allows: try the default link, or fewer terms, and "
+    "look for a covariate with a wild value or far from 0 for its spread."
 )
 
 
@@ -102,7 +103,8 @@ def irls(
             coef, deviance = point.coef + step, point.deviance - gain
             return Solution(coef, deviance, information, count)
         point, fraction = halve(evaluate, point, step, point.deviance + slack)
-        if fraction < 1e-3 or count > MAX_STEPS / 3:  # rounding error blocks the way
+        stalled = count > 15 and gain > previous / 2 and not wall
+        if stalled or fraction < 1e-3 or count > MAX_STEPS / 3:  # by rounding error
             enough += 1e-7 * point.data.unit
         if gain <= enough:
             return Solution(point.coef, point.deviance, information, count)

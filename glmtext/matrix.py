@@ -80,6 +80,14 @@ class ModelMatrix:
                     found[k] = j
         return found
 
+    def times(self, coef: Array) -> Array:
+        """X coef."""
+        total = np.zeros(self.n)
+        for place, (_, _, x) in zip(self.places, self.blocks, strict=True):
+            own = coef[place]
+            total += x.times(own[x.codes]) if isinstance(x, Factor) else own * x
+        return total
+
     def written_out(self) -> "ModelMatrix":
         """The same columns, with none held as codes."""
         blocks = []
@@ -118,13 +126,9 @@ class ModelMatrix:
             mask[0] = True
             return mask
         for term in self.terms:
-            total = np.zeros(self.n)
             for place, block in zip(self.places, self.blocks, strict=True):
                 mask[place] = block.term == term
-                if block.term == term:
-                    x = block.source
-                    total += x.times(np.ones(self.n)) if isinstance(x, Factor) else x
-            if np.all(total == 1):
+            if np.all(self.select(mask).times(np.ones(mask.sum())) == 1):
                 return mask
         return mask & False
 

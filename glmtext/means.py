@@ -175,7 +175,13 @@ class MeanFit(Fit):
         [0.83, 0.33, 0.83]
         """
         design, (score, weight) = self.basis.design, self._score_and_weight()
-        spread = made_positive(design.gram(weight * self.rows.repeats)).leverage(design)
+        gram = design.gram(weight * self.rows.repeats)
+        spread = made_positive(gram).leverage(design)
+        if self.separation:
+            finite = self.separation.drift(self.basis.matrix) == 0
+            spread[finite] = made_positive(gram.plus(self._held)).leverage(design)[
+                finite
+            ]
         leverage = np.minimum(weight * spread, 1)
         return self._influence_table(score, spread, leverage, self.scale * design.width)
 

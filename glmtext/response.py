@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
 from glmtext import families, links
 from glmtext.arrays import Array
@@ -16,8 +17,10 @@ from glmtext.families import Family
 from glmtext.irls import Working
 from glmtext.links import Link
 from glmtext.rows import Rows, product
+from glmtext.tails import TAILS, binomial_rows
 
 TINY = 1e-300  # stands for a mean that has underflowed
+HUGE = 1e102  # and for one whose cube would overflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,7 @@ class Moments(NamedTuple):
     residual: Array
     variance: Array
     deviance: Array
+    far: Array | None = None  # the rows whose probability has underflowed
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,15 +114,33 @@ class Response:
 
     def moments(self, shifted: Array) -> Moments:
         """The deviance is NaN for a mean outside the family's mean space."""
+        if self.mean.link is not links.log or np.abs(shifted).max(initial=0) < 230:
+            return self._moments(shifted)
+        inside = np.clip(shifted, np.log(TINY), np.log(HUGE))
+        fit = self._moments(inside)  # beyond here, the deviance is linear in eta
+        slope = fit.mu / np.maximum(fit.variance, TINY) * fit.residual
+        beyond = np.where(shifted == inside, 0, 2 * slope * (inside - shifted))
+        return fit._replace(deviance=fit.deviance + beyond)
+
+    def _binomial(self, shifted: Array) -> Moments:
+        link, y, failures = self.mean.link, self.y, 1 - self.y
+        p, q = map(_floored, link.probabilities(shifted))
+        if self._binary:  # the saturated likelihood is then 1
+            deviance = -2 * np.log(y * p + failures * q)
+        else:
+            deviance = families.binomial_deviance(y, p, q)
+        fit = Moments(p, y * q - failures * p, p * q, deviance)
+        if link not in TAILS or fit.variance.min(initial=1) > TINY:
+            return fit
+        far = fit.variance <= TINY
+        loss = binomial_rows(link, y[far], shifted[far])[0]
+        deviance[far] = 2 * (loss - entr(y[far]) - entr(failures[far]))
+        return fit._replace(far=far)
+
+    def _moments(self, shifted: Array) -> Moments:
         family, y = self.family, self.y
         if family is families.binomial:
-            p, q = map(_floored, self.mean.link.probabilities(shifted))
-            failures = 1 - y
-            if self._binary:  # the saturated likelihood is then 1
-                deviance = -2 * np.log(y * p + failures * q)
-            else:
-                deviance = families.binomial_deviance(y, p, q)
-            return Moments(p, y * q - failures * p, p * q, deviance)
+            return self._binomial(shifted)
         mu = self.mean.value(shifted)
         lower, upper = family.mean_space
         if lower == 0:
@@ -127,15 +149,14 @@ class Response:
             mu = np.where(mu <= 1, np.minimum(mu, 1 - 1e-16), np.nan)
         if self._log_y is not None:  # eta is log mu, so no logarithm is needed
             residual = y - mu
-            return Moments(
-                mu, residual, mu, 2 * (y * (self._log_y - shifted) - residual)
-            )
+            deviance = 2 * (y * (self._log_y - shifted) - residual)
+            return Moments(mu, residual, mu, deviance)
         return Moments(mu, y - mu, family.variance(mu), family.unit_deviance(y, mu))
 
     def __call__(self, eta: Array, expected: bool = False) -> Working:
         """Deviance, scores and weights: observed, unless `expected`."""
         link, shifted = self.mean.link, self.mean.shifted(eta)
-        mu, residual, variance, unit_deviance = self.moments(shifted)
+        mu, residual, variance, unit_deviance, far = self.moments(shifted)
         deviance = self.total(unit_deviance)
         unit = 1.0 if self.family.discrete else abs(deviance) / len(mu)
         if self.canonical:
@@ -148,6 +169,10 @@ class Response:
             return fisher
         bend = link.bend(shifted) - slope * self._variance_slope(mu) / variance
         observed = fisher.weight - fisher.score * bend
+        if far is not None:
+            _, score, weight = binomial_rows(link, self.y[far], shifted[far])
+            trials = np.broadcast_to(self.weight, far.shape)[far]
+            fisher.score[far], observed[far] = trials * score, trials * weight
         if np.isinf(observed.sum()):  # a mean has been rounded on to the edge
             return fisher._replace(deviance=np.nan)
         return fisher._replace(

@@ -14,7 +14,7 @@ import numpy as np
 from glmtext.arrays import Array
 from glmtext.basis import Basis
 from glmtext.matrix import ModelMatrix
-from glmtext.messages import listed, warn
+from glmtext.messages import DataError, listed, warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,7 @@ class Separation:
     null: Any  # coefficients by directions
     cone: Any  # separated rows by directions
     inside: Array  # an `a` that moves every separated row
+    free: Array  # marks a coefficient for each direction: holding them stops all
 
     @property
     def limits(self) -> Array:
@@ -47,6 +48,16 @@ class Separation:
         change = matrix.along(self.null)
         moved = np.asarray(abs(change).sum(axis=1)) > 0
         return np.where(moved, np.copysign(np.inf, change @ self.inside), 0.0)
+
+    def check_rounding(self, matrix: ModelMatrix, errors: Array) -> None:
+        """Refuse a fit whose huge coefficients have blurred the other rows."""
+        if np.abs(errors).max(initial=0) > 1e-4:
+            infinite = [matrix.names[j] for j in np.flatnonzero(self.limits)]
+            raise DataError(
+                f"No finite estimate exists for {listed(infinite)}, and the others are "
+                "lost in rounding error, because a covariate is far from 0 for its "
+                "spread. Subtract its mean: level by level, if each has a slope."
+            )
 
     def announce(self, names: list[str]) -> None:
         """Warn, naming the infinite coefficients."""
@@ -88,7 +99,9 @@ def find_separation(
             signs = signs.copy()
             signs[np.flatnonzero(suspect)[movable][~moved]] = 0
             return find_separation(matrix, kept, signs, coef)
-    return Separation(null, cone, inside) if movable.any() else None
+    free = kept.copy()
+    free[kept] = ~others.kept
+    return Separation(null, cone, inside, free) if movable.any() else None
 
 
 def _separate_most(cone: Any) -> Array:

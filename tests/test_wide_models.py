@@ -214,3 +214,67 @@ def test_separated_rows_tell_nothing_about_the_groups(data):
     without = gt.hglm("binomial ~ x + h + (1|a)", data[data.h != "c"], "binomial")
     columns = ["estimate", "se", "lower", "upper"]
     close(fit.effects()["a"][columns], without.effects()["a"][columns], atol=1e-3)
+
+
+@pytest.fixture
+def sessions():
+    rng, g = np.random.default_rng(2), np.arange(2000) % 60
+    data = pd.DataFrame({"g": g, "s": g // 5, "x": rng.normal(size=2000)})
+    data["year"], data["z"] = rng.integers(2000, 2021, 2000), rng.normal(size=60)[g]
+    data["t"] = 1.6e9 + rng.uniform(0, 1e8, 60)[g] + rng.uniform(0, 3600, 2000)
+    return data.assign(y=rng.poisson(3, 2000), big=rng.poisson(np.exp(7 + data.z)))
+
+
+@pytest.mark.parametrize("empty", [0, 7])
+@pytest.mark.parametrize(
+    "terms", ["C(g) + t", "C(g) * t", "C(g) + year + I(year**2) + I(year**3)"]
+)
+def test_a_level_of_zeros_leaves_the_other_rows_alone(sessions, terms, empty):
+    others = sessions[sessions.g != empty]
+    sessions.loc[sessions.g == empty, "y"] = 0
+    with pytest.warns(gt.DataWarning, match="No finite estimate"):
+        fit = gt.glm(f"y ~ x + {terms}", sessions, "poisson")
+    without = gt.glm(f"y ~ x + {terms}", others, "poisson")
+    close(fit.predict_interval(others), without.predict_interval(), rtol=1e-4)
+    close(fit.influence().leverage[others.index], without.influence().leverage, 1e-4)
+    close(fit.bse["x"], without.bse["x"])
+
+
+def test_a_level_of_zeros_leaves_a_mixed_models_predictions_alone(sessions):
+    others = sessions[sessions.s > 2]
+    sessions["r"] = sessions.s // 3
+    sessions.loc[sessions.r == 0, "big"] = 0
+    with pytest.warns(gt.DataWarning, match="No finite estimate"):
+        fit = gt.hglm("big ~ x + C(r) + (1|g)", sessions, "poisson")
+    others = sessions.loc[others.index]
+    without = gt.hglm("big ~ x + C(r) + (1|g)", others, "poisson")
+    close(fit.predict_interval(others).se, without.predict_interval().se, rtol=1e-4)
+
+
+def test_aliasing_beside_a_raw_cubic_spoils_no_prediction(sessions):
+    cubic = "y ~ C(g) + year + I(year**2) + I(year**3)"
+    with pytest.warns(gt.DataWarning, match="Aliased: 'z'"):
+        fit = gt.glm(f"{cubic} + z", sessions)
+    close(fit.predict(sessions), gt.glm(cubic, sessions).fittedvalues, rtol=1e-7)
+
+
+def test_rounding_error_is_given_no_slope(sessions):
+    sessions["rate"] = sessions.z * sessions.year / sessions.year
+    with pytest.warns(gt.DataWarning, match="Aliased"):
+        assert gt.glm("x ~ C(g) * rate", sessions).df_resid == 2000 - 60
+
+
+def test_slopes_lost_in_rounding_beside_infinite_ones_are_never_reported():
+    for seed in range(12):
+        rng, g = np.random.default_rng(seed), np.arange(400) % 4
+        t = 1.6e9 + rng.uniform(0, 1e8, 4)[g] + rng.uniform(0, 60, 400)
+        data = pd.DataFrame({"g": g, "t": t, "y": rng.poisson(rng.gamma(4, 1, 400))})
+        without = gt.glm("y ~ C(g) * t", data[g > 0], "negative_binomial")
+        data.loc[g == 0, "y"] = 0
+        try:
+            with warnings.catch_warnings(action="ignore", category=gt.DataWarning):
+                fit = gt.glm("y ~ C(g) * t", data, "negative_binomial")
+        except ValueError as error:
+            assert "far from 0 for its spread" in str(error)
+        else:
+            close(fit.fittedvalues[g > 0], without.fittedvalues, rtol=1e-3)

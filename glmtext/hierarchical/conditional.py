@@ -9,11 +9,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import entr, log_ndtr
+from scipy.special import entr
 
 from glmtext import families, links
 from glmtext.arrays import ROWS, Array, runs
 from glmtext.response import Response
+from glmtext.tails import TAILS, binomial_rows
 
 STEP = 1e-4  # for derivatives that a family or link does not supply
 
@@ -76,7 +77,7 @@ class Conditional:
         if self.logistic:
             return self._logistic
         binary = self.response.family is families.binomial
-        known = self.response.mean.link in (links.probit, links.cloglog)
+        known = self.response.mean.link in TAILS
         return self._binary if binary and known else self._general
 
     def _linear(self, eta: Array) -> tuple[Array, Array, Array]:
@@ -98,6 +99,8 @@ class Conditional:
         """In terms of each row's rarer outcome, so that nothing cancels."""
         side, share = self._rarer
         logit = side * eta
+        if logit.max() > 700:  # the odds would overflow
+            return self._binary(eta)
         odds = np.exp(logit)
         total = 1 + odds
         chance, lost = odds / total, odds - (total - 1)
@@ -108,20 +111,10 @@ class Conditional:
         return loss, side * (share - chance), chance / total
 
     def _binary(self, eta: Array) -> tuple[Array, Array, Array]:
-        """From -log p and -log q, each with its two derivatives."""
-        if self.response.mean.link is links.probit:
-            t = np.array([eta, -eta])
-            loss = -log_ndtr(t)
-            rate = np.exp(loss - t * t / 2) / np.sqrt(2 * np.pi)
-            bend = rate * (rate + t)
-        else:
-            e = np.exp(np.clip(eta, -600, 600))
-            ratio = e / np.expm1(e)
-            loss, rate = np.array([-np.log(-np.expm1(-e)), e]), np.array([ratio, e])
-            bend = np.array([ratio * (ratio + e - 1), e])
-        y, no = self.response.y, 1 - self.response.y
-        total = y * loss[0] + no * loss[1] - self._entropy
-        return total, y * rate[0] - no * rate[1], y * bend[0] + no * bend[1]
+        loss, score, weight = binomial_rows(
+            self.response.mean.link, self.response.y, eta
+        )
+        return loss - self._entropy, score, weight
 
     def _general(self, eta: Array) -> tuple[Array, Array, Array]:
         """Any family and link, as the GLM has them."""

@@ -83,11 +83,11 @@ class Node(NamedTuple):
     correction: Array  # to the cumulants of the normal approximation at the mode
 
 
-def joint_information(model: Model, at: Parameters, v: Array) -> Gram:
+def joint_information(model: Model, at: Parameters, v: Array, held: Array) -> Gram:
     """The matrix of the HGLM equations, for beta and the effects."""
     eta = model.predictor(at.beta, v)
     weight = model.conditional(eta, at.scale)[2]
-    penalty = np.append(0 * at.beta, model.each("curvature", v, at.phi))
+    penalty = np.append(held, model.each("curvature", v, at.phi))
     return made_positive(model.joint.random.gram(abs(weight)).plus(penalty))
 
 
@@ -97,7 +97,7 @@ class Averaged:
 
     search: Search
     theta: Array
-    filler: Array  # stands for the information about infinite coefficients
+    held: Array  # a penalty that holds infinite coefficients still
 
     @property
     def model(self) -> Model:
@@ -110,7 +110,8 @@ class Averaged:
         for _, at, mode, correction in self.nodes:
             found = np.zeros((3, len(design)))
             found[0] = design.predictor(np.concatenate([at.beta, mode]))
-            found[1] = joint_information(self.model, at, mode).leverage(design)
+            information = joint_information(self.model, at, mode, self.held)
+            found[1] = information.leverage(design)
             for k, factor in enumerate(design.factors[len(self.model.fixed.factors) :]):
                 powers = factor.times(np.ones(len(design))) ** [[1], [2], [3]]
                 found += powers * correction[:, self.model.blocks[k]][:, factor.codes]
@@ -172,7 +173,7 @@ class Averaged:
                 best, point = maximise(likelihood, likelihood, theta, free, None, 1e-3)
                 at = likelihood.parameters(best)
                 inner, p = point.information[free][:, free], len(at.beta)
-                inner[:p, :p] += self.filler
+                inner[:p, :p] += np.diag(self.held)
                 inner = positive_power(inner, 1)
                 log_weight += point.value - np.linalg.slogdet(inner)[1] / 2
                 log_weight += self._log_prior(theta[rho], at)

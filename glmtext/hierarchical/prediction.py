@@ -34,7 +34,7 @@ class HGLMFit(EstimatesFit):
     @cached_property
     def _posterior(self) -> Averaged:
         self._check_informative()
-        return Averaged(self._search(), self.solution.coef, self._filler)
+        return Averaged(self._search(), self.solution.coef, self._held)
 
     @cached_property
     def _effect_tables(self) -> dict[str, pd.DataFrame]:

@@ -143,24 +143,11 @@ class EstimatesFit(MeanFit):
         return self._arrays.predictor(self._at.beta, self._effects)
 
     @cached_property
-    def _filler(self) -> Array:
-        """Information in each direction of beta that separation leaves empty.
-
-        What is put there changes no finite standard error.
-        """
-        filler = np.zeros((self.basis.rank,) * 2)
-        if self.separation:
-            for change in self.basis.matrix.along(self.separation.null).toarray().T:
-                pull = self.basis.design.transpose(change) / np.linalg.norm(change)
-                filler += np.outer(pull, pull)
-        return filler
-
-    @cached_property
     @quiet
     def _information(self) -> Gram:
         """Of beta."""
         information = self._of_beta() if self._informative.any() else 0
-        return Gram.of(positive_power(information + self._filler, 1))
+        return Gram.of(positive_power(information + np.diag(self._held), 1))
 
     def _of_beta(self) -> Array:
         """The augmented GLM's for EQL; expected in the linear model; else observed."""
@@ -260,7 +247,7 @@ class EstimatesFit(MeanFit):
         """Each row's leverage and one-step Cook's distance in the augmented GLM."""
         model, at = self._arrays, self._at
         _, score, weight = model.conditional(self._eta, at.scale)
-        information = joint_information(model, at, self._effects)
+        information = joint_information(model, at, self._effects, self._held)
         spread = information.leverage(model.joint.random)
         leverage = np.minimum(np.abs(weight) * spread, 1)
         return self._influence_table(score, spread, leverage, leverage.sum())

@@ -69,6 +69,8 @@ class BetaBinomial(Mixture):
             )
             excess = yes[0] + no[0] - total[0]
             deviance = count @ (n * binomial_deviance(y, m, q) - 2 * excess)
+            if np.any((m == 1e-100) & (z > 0) | (q == 1e-100) & (z < n)):
+                deviance = np.nan  # the floor would hide what such a row costs
             slope = self.link.derivative(shifted)
             score = count * (yes[1] - no[1]) * slope
             concave = -count * (yes[2] + no[2]) * slope**2

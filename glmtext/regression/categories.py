@@ -140,6 +140,17 @@ class CategoricalFit(Fit):
         return Gram.of(self.solution.information.toarray())
 
     @cached_property
+    def _regular(self) -> Gram:
+        if self.separation is None:
+            return self._information
+        rows, size = (
+            self._contrasts.dense.T[self.separation.free],
+            self._information.diag(),
+        )
+        rows = rows / np.sqrt(rows**2 @ (1 / (size + 1e-6 * size.max())))[:, None]
+        return Gram.of(self._information.square + rows.T @ rows)
+
+    @cached_property
     def _contrasts(self) -> Design:
         return Design(self.model.contrasts(self.basis).T)
 
@@ -205,7 +216,7 @@ class CategoricalFit(Fit):
         rows, design, predictors = self._predictors(new)
         p = self.model.probabilities(predictors)
         gradients = self._gradients(design, predictors)
-        se = np.sqrt([self._regular.leverage(slope) for slope in gradients])
+        se = np.sqrt([self._information.leverage(slope) for slope in gradients])
         inside = np.clip(p, 1e-300, 1 - 1e-16)
         margin = critical_value(level) * se / (inside * (1 - inside))
         table = np.array([p, se, *(expit(logit(inside) + s * margin) for s in (-1, 1))])

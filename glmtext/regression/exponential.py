@@ -73,9 +73,17 @@ class GLM:
 
     def separation(self, basis: Basis, solution: Solution) -> Separation | None:
         """The directions in which the likelihood rises for ever, if any."""
-        signs = self.response.runaway(basis.design.predictor(solution.coef))
-        coef = basis.contrasts.predictor(solution.coef)
-        return find_separation(basis.matrix, basis.kept, signs, coef)
+        eta = basis.design.predictor(solution.coef)
+        signs, coef = (
+            self.response.runaway(eta),
+            basis.contrasts.predictor(solution.coef),
+        )
+        separation = find_separation(basis.matrix, basis.kept, signs, coef)
+        if separation:
+            separation.check_rounding(
+                basis.matrix, (basis.matrix.times(coef) - eta)[signs == 0]
+            )
+        return separation
 
 
 def _looks_concave(design: Design, response: Response, solution: Solution) -> bool:
@@ -210,13 +218,13 @@ class GLMFit(MeanFit):
     @quiet
     def _information(self) -> Gram:
         """The expected information, which a canonical link's loop already has."""
-        if self._response.canonical:
+        if self._response.canonical and not self.separation:
             return self.solution.information
         return self._expected_information()
 
     def _expected_information(self) -> Gram:
         weight = self._score_and_weight()[1] * self.rows.repeats
-        return made_positive(self.basis.design.gram(weight))
+        return made_positive(self.basis.design.gram(weight).plus(self._held))
 
     @property
     @quiet
@@ -262,7 +270,7 @@ class GLMFit(MeanFit):
         exact = (
             self._exact
             or not self.df_resid
-            or bool(self.separation and self.deviance < 1e-9)
+            or bool(self.separation and self.deviance < 1e-6)
         )
         deviance = 0.0 if exact else self.deviance  # not its rounding error
         null_df = self.nobs - self.formula.intercept

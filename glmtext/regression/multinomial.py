@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 
 from glmtext import links
 from glmtext.arrays import Array
@@ -38,10 +39,13 @@ class Multinomial(Categories):
     def response(self, eta: Array) -> Working:
         """The weights between predictors j and k are p_j ([j = k] - p_k)."""
         p, w = self.probabilities(eta), self.weight
-        own = np.take_along_axis(p, self.codes[None], 0)[0]
+        own = np.log(np.take_along_axis(p, self.codes[None], 0)[0])
+        if (far := own < -690).any():  # the probability has underflowed
+            every = log_softmax(np.pad(eta[:, far], [(1, 0), (0, 0)]), axis=0)
+            own[far] = np.take_along_axis(every, self.codes[None, far], 0)[0]
         weighted = w * p[1:]
         return Working(
-            -2 * float(w @ np.log(own)),
+            -2 * float(w @ own),
             w * self._chosen[1:] - weighted,
             lambda j, k: weighted[j] * ((j == k) - p[k + 1]),
         )

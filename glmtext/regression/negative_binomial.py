@@ -40,7 +40,7 @@ class NegativeBinomial(Mixture):
         def at(eta: Array, alpha: float) -> Derivatives:
             shifted = mean.shifted(eta)
             mixed = replace(response, family=with_overdispersion(alpha))
-            mu, residual, variance, unit_deviance = mixed.moments(shifted)
+            mu, residual, variance, unit_deviance, _ = mixed.moments(shifted)
             slope, damping = mean.slope(shifted, mu), 1 / (1 + alpha * mu)
             ratio = w * slope / variance
             score, fisher = ratio * residual, ratio * slope
