@@ -245,15 +245,20 @@ def with_overdispersion(alpha: float) -> Family:
         raise ValueError(f"alpha cannot be negative, but it is {alpha}.")
     if alpha == 0:
         return poisson
+
+    def unit_deviance(y: Array, mu: Array) -> Array:
+        change = alpha * (y - mu) / (1 + alpha * mu)
+        logs = np.log1p(np.maximum(change, -0.5))
+        if np.any(far := change < -0.5):  # 1 + change has lost its digits
+            logs = np.where(far, np.log((1 + alpha * y) / (1 + alpha * mu)), logs)
+        return 2 * (xlog1py(y, (y - mu) / (mu * (1 + alpha * y))) - logs / alpha)
+
     return Family(
         negative_binomial.name,
         support="count",
         variance=lambda mu: mu * (1 + alpha * mu),
         quadratic=(0, 1, alpha),
-        unit_deviance=lambda y, mu: (
-            2 * xlog1py(y, (y - mu) / (mu * (1 + alpha * y)))
-            - 2 * np.log1p(alpha * (y - mu) / (1 + alpha * mu)) / alpha
-        ),
+        unit_deviance=unit_deviance,
         log_density=lambda y, mu, lam: special.negative_binomial_logpmf(
             lam * y, lam * mu, alpha / lam
         ),

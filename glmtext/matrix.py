@@ -88,6 +88,15 @@ class ModelMatrix:
             total += x.times(own[x.codes]) if isinstance(x, Factor) else own * x
         return total
 
+    def wild_rows(self) -> Array:
+        """Rows more than three interquartile ranges from some column's median."""
+        wild = np.zeros(self.n, bool)
+        for x in self.vectors.values():
+            some = x[:: 1 + self.n // 5000 | 1] * 1.0
+            low, middle, high = np.quantile(some, [0.25, 0.5, 0.75])
+            wild |= (high > low) & (np.abs(x - middle) > 3 * (high - low))
+        return wild
+
     def written_out(self) -> "ModelMatrix":
         """The same columns, with none held as codes."""
         blocks = []

@@ -62,13 +62,13 @@ def _by_table(function: Callable[..., Any], z: Array, *values: Array) -> Any:
     return function(z, *values)
 
 
-def _atanh_tail(x: Array) -> Array:
-    """(atanh r - r) / r^3 at r = x / (2 + x), where 2 atanh r = log1p(x)."""
+def _atanh_tail(x: Array, total: Array) -> Array:
+    """(atanh r - r) / r^3 at r = x / (2 + x), where 2 atanh r = log(total)."""
     return either(
         np.abs(x) < 0.25,
-        lambda x, r: _polynomial(r * r, ATANH),
-        lambda x, r: (np.log1p(x) / (2 * r) - 1) / (r * r),
-        x,
+        lambda total, r: _polynomial(r * r, ATANH),
+        lambda total, r: (np.log(total) / (2 * r) - 1) / (r * r),
+        total,
         x / (2 + x),
     )
 
@@ -84,14 +84,17 @@ def log1pmx(x: Any) -> Array:
     """
     x = np.asarray(x, float)
     r = x / (2 + x)
-    return r * (2 * r * r * _atanh_tail(x) - x)
+    return r * (2 * r * r * _atanh_tail(x, 1 + x) - x)
 
 
-def log1p_remainder(x: Array) -> tuple[Array, Array]:
-    """g(x) = (x - log1p(x)) / x^2 and its derivative, accurate near zero."""
-    t = 1 / (2 + x)
-    tail = 2 * t * t * _atanh_tail(x)
-    return t * (1 - x * tail), t * (2 * tail - 1 / (1 + x))
+def log1p_remainder(x: Array, total: Array | None = None) -> tuple[Array, Array]:
+    """g(x) = (x - log1p(x)) / x^2 and its derivative, accurate near zero.
+
+    Near x = -1 it needs the `total` 1 + x to full accuracy.
+    """
+    t, total = 1 / (2 + x), 1 + x if total is None else total
+    tail = 2 * t * t * _atanh_tail(x, total)
+    return t * (1 - x * tail), t * (2 * tail - 1 / total)
 
 
 def exp_remainder(v: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A binomial row's likelihood far out in a tail, where its probability underflows.
+"""Binary and ordinal likelihoods far out in a tail, where probabilities underflow.
 
 A row with a wild covariate can lie there at the maximum, and quadrature goes there
 for every group. For each link we need -log p and -log(1 - p), with two derivatives.
@@ -43,3 +43,15 @@ def binomial_rows(link: Link, y: Array, eta: Array) -> Parts:
         y * rate[0] - no * rate[1],
         y * bend[0] + no * bend[1],
     )
+
+
+def between(link: Link, upper: Array, lower: Array) -> Parts:
+    """log p, and the density at each end over p, for p = F(upper) - F(lower)."""
+    side, rows = (lower > 0) * 1, np.arange(len(upper))  # 1 in the upper tail
+    near, far = (
+        [part[side, rows] for part in TAILS[link](end)]
+        for end in (np.where(side, lower, upper), np.where(side, upper, lower))
+    )
+    ratio = np.exp(near[0] - far[0])
+    slopes = np.array([near[1], np.where(ratio > 0, far[1] * ratio, 0)]) / (1 - ratio)
+    return np.log1p(-ratio) - near[0], slopes[side, rows], slopes[1 - side, rows]

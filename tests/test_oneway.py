@@ -286,3 +286,11 @@ def test_refusals(y, options, message):
     data = pd.DataFrame({"y": y, "g": [1, 1, 2, 2], "one": "a"})
     with pytest.raises(ValueError, match=message):
         gt.oneway("y", data, **options)
+
+
+def test_the_better_of_two_boundary_maxima_is_taken():
+    g = np.repeat(np.arange(10), 5)
+    y = np.random.default_rng(0).gamma(3, 1 / 3, 50) * np.where(g == 0, np.exp(-7), 1)
+    fit = gt.oneway("y", {"y": y, "g": g}, "gamma", group="g")
+    assert fit.gamma == np.inf
+    assert fit.llf > gt.glm("y ~ 1", {"y": y}, "gamma").llf + 0.2

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 import glmtext as gt
 
@@ -72,3 +72,82 @@ def test_the_log_link_follows_a_mean_beyond_the_range_of_floats(family, wild):
     assert fit.params["x"] == pytest.approx(direct.x[1], rel=1e-3)
     saturated = LOSS[family](y, np.log(y)).sum()
     assert fit.deviance == pytest.approx(2 * (LOSS[family](y, eta).sum() - saturated))
+
+
+def test_t_regression_sees_past_a_sentinel():
+    rng = np.random.default_rng(0)
+    x = rng.normal(50, 10, 2000)
+    y = 0.1 * x + rng.standard_t(4, 2000)
+    x[:20] = 999
+    fit = gt.glm("y ~ x", {"x": x, "y": y}, "student_t")
+    assert fit.llf > stats.t.logpdf(y - 0.1 * x, 4).sum()
+    assert fit.params["x"] == pytest.approx(0.1, abs=0.01)
+
+
+def assert_is_peak(fit, others, llf):
+    """The fit's llf is that of a direct likelihood, which no nearby point beats."""
+    theta = np.append(fit.params, others)
+    assert fit.llf == pytest.approx(llf(theta), abs=1e-6)
+    for step in 1e-4 * np.eye(len(theta)):
+        assert max(llf(theta + step), llf(theta - step)) < fit.llf + 1e-6
+
+
+@pytest.mark.parametrize("wild", [60, 999, -999])
+def test_a_wild_row_in_negative_binomial_regression(wild):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    y = rng.negative_binomial(2, 2 / (2 + np.exp(1 + x)))
+    x[0], y[0] = wild, 2
+    fit = gt.glm("y ~ x", {"x": x, "y": y}, "negative_binomial")
+
+    def llf(theta):
+        r = 1 / theta[2]
+        odds = theta[0] + theta[1] * x - np.log(r)
+        ways = special.gammaln(y + r) - special.gammaln(r) - special.gammaln(y + 1)
+        return np.sum(ways + y * special.log_expit(odds) + r * special.log_expit(-odds))
+
+    assert fit.params["x"] > 0.75
+    assert_is_peak(fit, fit.overdispersion, llf)
+
+
+@pytest.mark.parametrize("wild", [60, 999, -999])
+def test_a_wild_row_in_beta_binomial_regression(wild):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=6000)
+    y = rng.binomial(8, rng.beta(5 * special.expit(x), 5 * special.expit(-x)))
+    x[0], y[0] = wild, 3
+    data = {"x": x, "y": y, "n": np.full(6000, 8)}
+    fit = gt.glm("y ~ x", data, "beta_binomial", trials="n")
+
+    def llf(theta):
+        eta, gamma = theta[0] + theta[1] * x, theta[2] / (1 - theta[2])
+        total = np.log(special.comb(8, y)) - np.log1p(gamma * np.arange(8)).sum()
+        for count, t in ((y, eta), (8 - y, -eta)):
+            total += (count > 0) * special.log_expit(t)
+            for j in range(1, 8):
+                total += (count > j) * np.log(special.expit(t) + j * gamma)
+        return total.sum()
+
+    assert fit.params["x"] > 0.5 and fit.test().pvalue < 1e-9
+    assert_is_peak(fit, fit.overdispersion, llf)
+
+
+@pytest.mark.parametrize("category", [0, 1, 2])
+@pytest.mark.parametrize(("link", "wild"), [("logit", 999), ("probit", 150)])
+def test_a_wild_row_in_ordinal_regression(link, wild, category):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=30_000)
+    y = np.digitize(x + rng.logistic(size=30_000), [-0.7, 0.7])
+    x[0], y[0] = wild * (1 if category < 2 else -1), category
+    fit = gt.glm("y ~ x", {"x": x, "y": y}, "ordinal", link)
+
+    def llf(theta):
+        cuts = np.array([-np.inf, *theta[1:], np.inf])
+        a, b = cuts[y + 1] - theta[0] * x, cuts[y] - theta[0] * x
+        high, low = (
+            LOG_P[link](np.where(b > 0, -u, v))[0] for u, v in ((b, a), (a, b))
+        )
+        return np.sum(high + np.log1p(-np.exp(low - high)))
+
+    assert abs(fit.params["x"] * wild) > {"logit": 750, "probit": 39}[link]
+    assert_is_peak(fit, [], llf)

@@ -249,6 +249,11 @@ class EstimatesFit(MeanFit):
         _, score, weight = model.conditional(self._eta, at.scale)
         information = joint_information(model, at, self._effects, self._held)
         spread = information.leverage(model.joint.random)
+        if self.separation:  # its own rows need the directions that were held
+            loose = joint_information(model, at, self._effects, 0 * self._held)
+            spread = np.where(
+                self._informative, spread, loose.leverage(model.joint.random)
+            )
         leverage = np.minimum(np.abs(weight) * spread, 1)
         return self._influence_table(score, spread, leverage, leverage.sum())
 

@@ -227,7 +227,16 @@ class Likelihood:
             gamma = np.ptp(cells.mean) ** (2 if self.pair is pairs.normal else 1)
         top = self.spread(100 * max(self.lam * gamma, 1 / cells.size.min()))
         v = np.arange(0, top + 0.4, 0.4)
-        return maximise(rough, rough.start(v), self.nuisance, self.tolerance(1e-2))
+        starts = [rough.start(v)]
+        if self.pair is pairs.gamma and cells.mean.min() < cells.pooled / 20:
+            starts.append(starts[0].copy())  # a tiny mean makes a peak of its own
+            harmonic = 1 / np.average(1 / cells.mean, weights=cells.count)
+            starts[1][:, CENTRE] = self.link(harmonic)
+        peaks = maximise(rough, np.vstack(starts), self.nuisance, self.tolerance(1e-2))
+        best = peaks.value.reshape(-1, len(v)).argmax(axis=0) * len(v) + np.arange(
+            len(v)
+        )
+        return Peaks(*(part[best] for part in peaks))
 
     def near(self, v: Any) -> Array:
         """Starting points at these spreads, from the scan."""
@@ -276,12 +285,11 @@ class Likelihood:
         best = self.climb(starts, [*self.nuisance, SPREAD])
         best.point[SPREAD] = abs(best.point[SPREAD])
         slack = min(self.tolerance(), 1e-6) + 1e-14 * abs(best.value)
-        for end, index in (("null", 0), ("endless", -1)):
+        for end, index in (("endless", -1), ("null", 0)):  # a tie goes to the later
             near = self.scan.value[index] > self.scan.value.max() - 10
             peak = getattr(self, end) if near else None
             if peak is not None and peak.value >= best.value - slack:
                 best = peak
-                break
         if self.poisson_limit(best) >= best.value - 1e-7:
             raise DataError(POISSON_LIKE)
         return best

@@ -16,10 +16,14 @@ from glmtext.arrays import Array, quiet
 from glmtext.conjugates import conjugate
 from glmtext.families import binomial_deviance
 from glmtext.irls import Border
+from glmtext.links import Link
 from glmtext.messages import DataError
 from glmtext.regression.mixture import Derivatives, Mixture, MixtureFit
 from glmtext.response import Response
 from glmtext.rows import Rows
+from glmtext.tails import TAILS
+
+FLOOR = 1e-100  # the least probability whose derivatives do not overflow
 
 
 class BetaBinomial(Mixture):
@@ -59,7 +63,7 @@ class BetaBinomial(Mixture):
         def at(eta: Array, gamma: float) -> Derivatives:
             shifted = response.mean.shifted(eta)
             m, q = (
-                np.where(x < 0, np.nan, np.maximum(x, 1e-100))
+                np.where(x < 0, np.nan, np.maximum(x, FLOOR))
                 for x in self.link.probabilities(shifted)
             )
             yes, no = _side(z, m, gamma), _side(n - z, q, gamma)
@@ -69,8 +73,6 @@ class BetaBinomial(Mixture):
             )
             excess = yes[0] + no[0] - total[0]
             deviance = count @ (n * binomial_deviance(y, m, q) - 2 * excess)
-            if np.any((m == 1e-100) & (z > 0) | (q == 1e-100) & (z < n)):
-                deviance = np.nan  # the floor would hide what such a row costs
             slope = self.link.derivative(shifted)
             score = count * (yes[1] - no[1]) * slope
             concave = -count * (yes[2] + no[2]) * slope**2
@@ -80,9 +82,29 @@ class BetaBinomial(Mixture):
                 np.array([[-count @ (yes[5] + no[5] - total[2])]]),
             )
             weight = concave - score * self.link.bend(shifted)
+            if (far := (m == FLOOR) | (q == FLOOR)).any():
+                loss, pull, bend = count * _beyond(self.link, shifted, z, n, gamma)
+                deviance += 2 * loss.sum()
+                score[far], weight[far], concave[far] = pull[far], bend[far], bend[far]
             return Derivatives(float(deviance), score, weight, concave, border)
 
         return at
+
+
+def _beyond(link: Link, eta: Array, z: Array, n: Array, gamma: float) -> Array:
+    """The loss that FLOOR hides, and the score and weight of rows that it binds.
+
+    So far out, the likelihood is proportional to the small probability: to its first
+    power, since one success makes others likely, or for the binomial to one each.
+    """
+    counts = np.array([z, n - z])
+    if link not in TAILS:
+        hidden = (np.array(link.probabilities(eta)) < FLOOR) & (counts > 0)
+        return np.where(hidden.any(axis=0), np.nan, np.zeros((3, 1)))
+    loss, rate, bend = TAILS[link](eta)
+    power = (counts if gamma == 0 else counts > 0) * (loss > -np.log(FLOOR))
+    parts = np.array([loss + np.log(FLOOR), rate * [[1], [-1]], bend])
+    return np.sum(power * parts, axis=1)
 
 
 def _side(z: Array, m: Array, gamma: float) -> tuple[Array, ...]:
@@ -116,12 +138,21 @@ class BetaBinomialFit(MixtureFit):
         return mu * (1 - mu) * inflation / rows.precision
 
     def _distribution(self, mu: Array, rows: Rows) -> Any:
-        inside = np.clip(mu, 1e-100, 1 - 1e-16)
+        inside = np.clip(mu, FLOOR, 1 - 1e-16)
         return conjugate("binomial", inside, self._a).marginal(rows.precision)
 
     def _log_density(self, m: Array | None = None) -> Array:
-        n, m = self.rows.precision, self._moments.mu if m is None else m
-        return special.beta_binomial_logpmf(np.rint(n * self.rows.y), n, m, self._a)
+        """In terms of the less likely outcome, whose probability keeps its digits."""
+        n, shifted = self.rows.precision, self._response.mean.shifted(self._eta)
+        z = np.rint(n * self.rows.y)
+        p, q = self.link.probabilities(shifted) if m is None else (m, 1 - m)
+        z, least = np.where(p < q, z, n - z), np.maximum(np.minimum(p, q), FLOOR)
+        value = special.beta_binomial_logpmf(z, n, least, self._a)
+        if m is None:
+            value -= _beyond(self.link, shifted, np.rint(n * self.rows.y), n, self._a)[
+                0
+            ]
+        return value
 
     @cached_property
     @quiet
@@ -138,5 +169,5 @@ class BetaBinomialFit(MixtureFit):
             if np.all(np.abs(step) < 1e-7 * m):
                 break
         best[mixed] = m
-        peak = np.where(mixed, self._log_density(np.clip(best, 1e-100, 1 - 1e-16)), 0)
+        peak = np.where(mixed, self._log_density(np.clip(best, FLOOR, 1 - 1e-16)), 0)
         return np.maximum(2 * (peak - self._log_density()), 0)

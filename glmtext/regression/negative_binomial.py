@@ -11,13 +11,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from glmtext import special
+from glmtext import links, special
 from glmtext.arrays import Array, quiet
 from glmtext.families import with_overdispersion
 from glmtext.irls import Border
 from glmtext.least_squares import Gram
 from glmtext.regression.mixture import Derivatives, Mixture, MixtureFit
-from glmtext.response import Response
+from glmtext.response import HUGE, Response
 from glmtext.rows import Rows
 
 
@@ -46,10 +46,15 @@ class NegativeBinomial(Mixture):
             score, fisher = ratio * residual, ratio * slope
             bend = mean.link.bend(shifted) - slope * (1 + 2 * alpha * mu) / variance
             e = residual * damping
-            g, dg = special.log1p_remainder(alpha * e)
+            g, dg = special.log1p_remainder(
+                alpha * e, (1 + alpha * response.y) * damping
+            )
             peak, rise, turn = _saturated(*distinct, alpha)
             rise += response.total(e**2 * g)
             turn += response.total(e**2 * damping * (e * dg - 2 * mu * g))
+            if alpha and mean.link is links.log and shifted.max() > np.log(HUGE):
+                beyond = response.total(np.maximum(shifted - np.log(HUGE), 0))
+                rise, turn = rise + beyond / alpha**2, turn - 2 * beyond / alpha**3
             cross = score * mu * damping
             border = Border(np.array([rise]), cross[None], np.array([[-turn]]))
             deviance = response.total(unit_deviance) - 2 * peak
@@ -97,6 +102,5 @@ class NegativeBinomialFit(MixtureFit):
 
     def _log_density(self) -> Array:
         assert self.family.log_density is not None
-        return self.family.log_density(
-            self.rows.y, self._moments.mu, self.rows.precision
-        )
+        y, precision = self.rows.y, self.rows.precision
+        return self.family.log_density(y, y, precision) - self._deviances / 2

@@ -17,6 +17,7 @@ from glmtext.irls import Border, Constraint, Solution, Working, irls
 from glmtext.messages import DataError
 from glmtext.regression.categories import FADED, Categories
 from glmtext.rows import Rows
+from glmtext.tails import TAILS, between
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,10 @@ class Ordinal(Categories):
         p = self._between(np.where(has_a, a, np.inf), np.where(has_b, b, -np.inf))
         fa = has_a * self.link.derivative(a) / p
         fb = has_b * self.link.derivative(b) / p
-        w = self.weight
+        w, logs = self.weight, np.log(p)
+        if self.link in TAILS and (far := (p >= 0) & (p < 1e-290)).any():
+            ends = np.where(has_a, a, np.inf)[far], np.where(has_b, b, -np.inf)[far]
+            logs[far], fa[far], fb[far] = between(self.link, *ends)
         aa, ab = w * fa * (fa - self.link.bend(a)), -w * fa * fb
         bb = w * fb * (fb + self.link.bend(b))
 
@@ -70,7 +74,7 @@ class Ordinal(Categories):
             np.diag(sums(aa)[1:-1] + sums(bb)[2:])
             + (np.diag(beside, 1) + np.diag(beside, -1))[: len(gaps), : len(gaps)],
         )
-        deviance = -2 * float(w @ np.log(p))
+        deviance = -2 * float(w @ logs)
         weight = aa + bb + 2 * ab
         return Working(deviance, w * (fb - fa), weight, border=border if gaps else None)
 

@@ -7,6 +7,8 @@ sigma^2, the log density is
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +16,10 @@ import numpy as np
 
 from glmtext import special
 from glmtext.arrays import Array, quiet
-from glmtext.irls import Border, Solution
+from glmtext.basis import Basis
+from glmtext.irls import Border, Constraint, Solution
 from glmtext.messages import ConvergenceError, DataError
+from glmtext.regression.exponential import solve
 from glmtext.regression.mixture import Derivatives, Mixture, MixtureFit
 from glmtext.response import Response
 from glmtext.rows import Rows
@@ -40,6 +44,24 @@ class StudentT(Mixture):
             raise DataError("The model fits every row exactly, so errors have no law.")
         typical = np.log(max(2 * np.median(squares), 1e-6 * mean))
         return [[np.log(mean), 0.0], [typical, 0.5], [typical - 2, 1.0]]
+
+    def maximise(
+        self,
+        basis: Basis,
+        start: Array | None = None,
+        constraint: Constraint | None = None,
+    ) -> Solution:
+        """Wild covariates make a peak of their own, so also start without them."""
+        best = super().maximise(basis, start, constraint)
+        if start is None and (wild := basis.matrix.wild_rows()).any():
+            design, response = basis.design, self.response
+            calm = replace(response, weight=response.weight * np.where(wild, 1e-12, 1))
+            with suppress(ConvergenceError):
+                coef = solve(design, calm, best.coef[: basis.rank], None).coef
+                start = np.append(coef, self.guesses(design.predictor(coef))[1])
+                other = solve(design, response, start, constraint, self.likelihood)
+                best = other if other.deviance < best.deviance - 1e-6 else best
+        return best
 
     def derivatives(self, response: Response, rows: Rows) -> Callable[..., Derivatives]:
         """Deviance and derivatives as a function of eta, log sigma^2 and a."""
