@@ -104,7 +104,7 @@ def irls(
             return Solution(coef, deviance, information, count)
         point, fraction = halve(evaluate, point, step, point.deviance + slack)
         stalled = count > 15 and gain > previous / 2 and not wall
-        if stalled or fraction < 1e-3 or count > MAX_STEPS / 3:  # by rounding error
+        if stalled or fraction < 1e-3 or count > MAX_STEPS / 3:  # blocked by rounding
             enough += 1e-7 * point.data.unit
         if gain <= enough:
             return Solution(point.coef, point.deviance, information, count)
