@@ -17,7 +17,7 @@ def in_blocks(n: int, part: Callable[[slice], Response]) -> Response:
     """One response from `part(rows)`, the response of each block of the n rows."""
     if n <= ROWS:
         return part(slice(None))
-    blocks = runs(n)
+    blocks = runs(n, ROWS)
     responses = [part(rows) for rows in blocks]
 
     def working(eta: Array, *others: float, safe: bool = False) -> Working:
