@@ -160,6 +160,11 @@ class Design:
         square = rest.square(weight)
         return Gram(square, diagonal, rest._cross(largest, weight), where)
 
+    def diagonal(self, weight: Array) -> Array:
+        """The diagonal of X'WX."""
+        sums = [factor.squares(weight) for factor in self.factors]
+        return np.concatenate([self.dense**2 @ weight, *sums])
+
     def square(self, weight: Array) -> Array:
         """X'WX in full."""
         check_size(self.width)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.linalg import lapack
 
-from glmtext.arrays import Array
+from glmtext.arrays import Array, runs
 from glmtext.messages import DataError
 
 if TYPE_CHECKING:
@@ -158,13 +158,13 @@ class Gram:
     def _levels(self) -> Any:
         """G S^-1 and the diagonal of H^-1, as much at a time as the cache holds."""
         size = max(250_000 // max(len(self.square), 1), 100)
-        for start in range(0, len(self.diagonal), size):
-            ratio = self._ratio[start : start + size]
+        for levels in runs(len(self.diagonal), size):
+            ratio = self._ratio[levels]
             table = ratio @ self.schur_inverse
-            own = 1 / self.diagonal[start : start + size]
+            own = 1 / self.diagonal[levels]
             own += np.einsum("ij,ij->i", dense_array(ratio), table)
-            self._seen[start] = own
-            yield start, table, own
+            self._seen[levels.start] = own
+            yield levels.start, table, own
 
     @cached_property
     def _seen(self) -> dict[int, Array]:

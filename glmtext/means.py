@@ -4,7 +4,7 @@ Chapters 6 and 7. The methods need only the mean, the variance and the law of a
 response, which each kind of model may define for itself.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from glmtext.design import Design
 from glmtext.families import Family
 from glmtext.inference import critical_value
 from glmtext.irls import made_positive
+from glmtext.least_squares import Gram
 from glmtext.messages import DataError, check_choice, check_count, listed, warn
 from glmtext.response import Mean, Moments, Response
 from glmtext.results import Fit
@@ -176,14 +177,18 @@ class MeanFit(Fit):
         """
         design, (score, weight) = self.basis.design, self._score_and_weight()
         gram = design.gram(weight * self.rows.repeats)
-        spread = made_positive(gram).leverage(design)
-        if self.separation:
-            finite = self.separation.drift(self.basis.matrix) == 0
-            spread[finite] = made_positive(gram.plus(self._held)).leverage(design)[
-                finite
-            ]
+        spread = self._spread(lambda held: made_positive(gram.plus(held)), design)
         leverage = np.minimum(weight * spread, 1)
         return self._influence_table(score, spread, leverage, self.scale * design.width)
+
+    def _spread(self, information: Callable[[Array], Gram], design: Design) -> Array:
+        """x' H^-1 x for each row, where H is `information` of a penalty on beta."""
+        spread = information(self._held).leverage(design)
+        if not self.separation:
+            return spread
+        separated = self.separation.drift(self.basis.matrix) != 0
+        loose = information(0 * self._held)  # those rows need the held directions
+        return np.where(separated, loose.leverage(design), spread)
 
     def _influence_table(
         self, score: Array, spread: Array, leverage: Array, divisor: float

@@ -62,7 +62,8 @@ def coded_terms(matrix: Any, spec: Any, rows: Rows) -> list[Any]:
         if len(indices) > 1 and any(_levels(f, rows) > 1 for f in term.factors)
     ]
     is_sparse = spec.output == "sparse"
-    return terms * (is_sparse and all(_has_codes(t, matrix, spec, rows) for t in terms))
+    coded = is_sparse and all(_has_codes(term, matrix, spec, rows) for term in terms)
+    return terms if coded else []
 
 
 def _has_codes(term: Any, matrix: Any, spec: Any, rows: Rows) -> bool:

@@ -136,9 +136,7 @@ class Layered:
 
     @cached_property
     def _diagonal(self) -> Array:
-        x, w = self.design, self.weight
-        sums = [factor.squares(w) for factor in x.factors]
-        return np.concatenate([x.dense**2 @ w, *sums]) + self.penalty
+        return self.design.diagonal(self.weight) + self.penalty
 
     def diag(self) -> Array:
         """The diagonal of H."""

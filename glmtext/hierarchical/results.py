@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -247,13 +247,8 @@ class EstimatesFit(MeanFit):
         """Each row's leverage and one-step Cook's distance in the augmented GLM."""
         model, at = self._arrays, self._at
         _, score, weight = model.conditional(self._eta, at.scale)
-        information = joint_information(model, at, self._effects, self._held)
-        spread = information.leverage(model.joint.random)
-        if self.separation:  # its own rows need the directions that were held
-            loose = joint_information(model, at, self._effects, 0 * self._held)
-            spread = np.where(
-                self._informative, spread, loose.leverage(model.joint.random)
-            )
+        information = partial(joint_information, model, at, self._effects)
+        spread = self._spread(information, model.joint.random)
         leverage = np.minimum(np.abs(weight) * spread, 1)
         return self._influence_table(score, spread, leverage, leverage.sum())
 

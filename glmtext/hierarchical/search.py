@@ -38,10 +38,7 @@ def integral(model: Model) -> Integral:
 def group_weights(model: Model, weight: Array) -> list[Array]:
     """The diagonal of Z'WZ, term by term."""
     z = model.random
-    if isinstance(z, Design):
-        diagonal = np.concatenate([f.squares(weight) for f in z.factors])
-    else:
-        diagonal = z.gram(weight).diag()
+    diagonal = z.diagonal(weight) if isinstance(z, Design) else z.gram(weight).diag()
     return [diagonal[block] for block in model.blocks]
 
 
@@ -145,6 +142,12 @@ class Search:
 
         With unequal groups there can be a maximum at zero and another inside.
         """
+
+        def better(other: Array) -> tuple[Array, Point]:
+            other, there = self.climb(other)
+            gained = there.value > point.value + 1e-9
+            return (other, there) if gained else (theta, point)
+
         theta, point = self.climb(start)
         rho, weak = self.likelihood.rho, False
         for k in range(len(theta))[rho]:
@@ -157,17 +160,13 @@ class Search:
                 held = k if theta[k] > 0 else slice(0)
                 other, there = self.climb(other, held, tolerance=0.05)
                 if other[k] > 0 or there.score[k] <= 0 or there.value > point.value:
-                    other, there = self.climb(other)
-                    if there.value > point.value + 1e-9:
-                        theta, point = other, there
+                    theta, point = better(other)
         if weak and len(theta[rho]) > 1 and len(self.model.fixed) < FEW_ROWS:
             for level in (0.0, 3.0):  # terms can also stand or fall together
                 other = theta.copy()
                 other[rho] = level
                 with suppress(ConvergenceError):
-                    other, there = self.climb(other)
-                    if there.value > point.value + 1e-9:
-                        theta, point = other, there
+                    theta, point = better(other)
         return theta, point
 
     def limits(self, theta: Array, k: int, critical: float) -> Array:

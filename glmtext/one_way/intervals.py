@@ -87,7 +87,7 @@ def _grid(model: Likelihood, peaks: Peaks) -> tuple[Peaks, Array]:
 
     def log_posterior(points: Array) -> Array:
         values = model.parameters(points)
-        centre = values.m / (1 + max(model.pair.v2, 0) * values.gamma)
+        centre = values.m / model.stretch(values.gamma)
         jeffreys = model.slope(centre) / np.sqrt(model.pair.family.variance(centre))
         return model.at(values) + np.log(jeffreys)
 

@@ -151,22 +151,26 @@ class Likelihood:
         """The coordinate SPREAD, from lam gamma."""
         return np.arcsinh(np.sqrt(signal * self.largest))
 
-    def parameters(self, points: Array, gamma: Any = None) -> Parameters:
-        """What points in the coordinates mean, unless `gamma` overrules SPREAD.
+    def stretch(self, gamma: Any) -> Any:
+        """m over the centre of the law of mu.
 
         If v2 = 1, then m grows with gamma while the bulk of the law stays put, near
         m / (1 + gamma): so that is the centre.
         """
+        return 1 + max(self.pair.v2, 0) * gamma
+
+    def parameters(self, points: Array, gamma: Any = None) -> Parameters:
+        """What points in the coordinates mean, unless `gamma` overrules SPREAD."""
         centre, v, log_lam = points.T
         lam = self.lam * np.exp(log_lam)
         gamma = self.signal(v) / lam if gamma is None else gamma + 0 * v
-        m = self.inverse_link(centre) * (1 + max(self.pair.v2, 0) * gamma)
+        m = self.inverse_link(centre) * self.stretch(gamma)
         return Parameters(m / self.unit(lam), gamma, lam)
 
     def coordinates(self, parameters: Parameters) -> Array:
         """The inverse of `parameters`."""
         m, gamma, lam = parameters
-        centre = self.link(m * self.unit(lam) / (1 + max(self.pair.v2, 0) * gamma))
+        centre = self.link(m * self.unit(lam) / self.stretch(gamma))
         return np.array([centre, self.spread(lam * gamma), np.log(lam / self.lam)]).T
 
     def at(self, parameters: Parameters) -> Array:
@@ -233,9 +237,8 @@ class Likelihood:
             harmonic = 1 / np.average(1 / cells.mean, weights=cells.count)
             starts[1][:, CENTRE] = self.link(harmonic)
         peaks = maximise(rough, np.vstack(starts), self.nuisance, self.tolerance(1e-2))
-        best = peaks.value.reshape(-1, len(v)).argmax(axis=0) * len(v) + np.arange(
-            len(v)
-        )
+        winner = peaks.value.reshape(len(starts), len(v)).argmax(axis=0)
+        best = winner * len(v) + np.arange(len(v))
         return Peaks(*(part[best] for part in peaks))
 
     def near(self, v: Any) -> Array:

@@ -141,25 +141,27 @@ class BetaBinomialFit(MixtureFit):
         inside = np.clip(mu, FLOOR, 1 - 1e-16)
         return conjugate("binomial", inside, self._a).marginal(rows.precision)
 
-    def _log_density(self, m: Array | None = None) -> Array:
+    @cached_property
+    def _successes(self) -> Array:
+        return np.rint(self.rows.precision * self.rows.y)
+
+    def _log_density_at(self, p: Array, q: Array) -> Array:
         """In terms of the less likely outcome, whose probability keeps its digits."""
-        n, shifted = self.rows.precision, self._response.mean.shifted(self._eta)
-        z = np.rint(n * self.rows.y)
-        p, q = self.link.probabilities(shifted) if m is None else (m, 1 - m)
+        n, z = self.rows.precision, self._successes
         z, least = np.where(p < q, z, n - z), np.maximum(np.minimum(p, q), FLOOR)
-        value = special.beta_binomial_logpmf(z, n, least, self._a)
-        if m is None:
-            value -= _beyond(self.link, shifted, np.rint(n * self.rows.y), n, self._a)[
-                0
-            ]
-        return value
+        return special.beta_binomial_logpmf(z, n, least, self._a)
+
+    def _log_density(self) -> Array:
+        n, shifted = self.rows.precision, self._response.mean.shifted(self._eta)
+        hidden = _beyond(self.link, shifted, self._successes, n, self._a)[0]
+        return self._log_density_at(*self.link.probabilities(shifted)) - hidden
 
     @cached_property
     @quiet
     def _deviances(self) -> Array:
         """Against each row's own best m, which is not y when gamma > 0."""
         n, y = self.rows.precision, self.rows.y
-        z, best = np.rint(n * y), y.copy()
+        z, best = self._successes, y.copy()
         mixed = (y > 0) & (y < 1)
         z, n, m = z[mixed], n[mixed], y[mixed]
         for _ in range(50):  # Newton's method: the likelihood is concave in m
@@ -169,5 +171,6 @@ class BetaBinomialFit(MixtureFit):
             if np.all(np.abs(step) < 1e-7 * m):
                 break
         best[mixed] = m
-        peak = np.where(mixed, self._log_density(np.clip(best, FLOOR, 1 - 1e-16)), 0)
+        best = np.clip(best, FLOOR, 1 - 1e-16)
+        peak = np.where(mixed, self._log_density_at(best, 1 - best), 0)
         return np.maximum(2 * (peak - self._log_density()), 0)

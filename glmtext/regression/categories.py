@@ -143,10 +143,8 @@ class CategoricalFit(Fit):
     def _regular(self) -> Gram:
         if self.separation is None:
             return self._information
-        rows, size = (
-            self._contrasts.dense.T[self.separation.free],
-            self._information.diag(),
-        )
+        rows = self._contrasts.dense.T[self.separation.free]
+        size = self._information.diag()
         rows = rows / np.sqrt(rows**2 @ (1 / (size + 1e-6 * size.max())))[:, None]
         return Gram.of(self._information.square + rows.T @ rows)
 

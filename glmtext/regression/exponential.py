@@ -74,10 +74,8 @@ class GLM:
     def separation(self, basis: Basis, solution: Solution) -> Separation | None:
         """The directions in which the likelihood rises for ever, if any."""
         eta = basis.design.predictor(solution.coef)
-        signs, coef = (
-            self.response.runaway(eta),
-            basis.contrasts.predictor(solution.coef),
-        )
+        signs = self.response.runaway(eta)
+        coef = basis.contrasts.predictor(solution.coef)
         separation = find_separation(basis.matrix, basis.kept, signs, coef)
         if separation:
             separation.check_rounding(
