@@ -23,8 +23,12 @@ from tools.sphinx_build import build
 COMPANIONS = ["book/notation", "book/references"]
 MISSING = re.compile(
     r"(?:undefined label:|unknown document:|reference target not found:"
+    r"|Unknown source document"
     r"|equation not found:|term not in glossary:|WARNING: label) '?([^'\[]*[^'\[ ])"
 )
+# Chromium shrinks the window for an instant in a full-page screenshot. The theme
+# would slide its sidebars out and back, and the article would move with them.
+STILL = "* { transition: none !important; }"
 
 
 def build_page(page: Path, folder: Path) -> list[str]:
@@ -90,6 +94,7 @@ def photograph(tab: Page, folder: Path) -> None:
         tab.screenshot(
             path=folder / f"{number:02}.png",
             full_page=True,
+            style=STILL,
             clip={
                 "x": box["x"],
                 "y": top,
