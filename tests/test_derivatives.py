@@ -49,7 +49,7 @@ def test_every_row_likelihood(response):
         choices[0]["exposure"] = "n"
     for options in choices:
         fit = response.fit("y ~ x", data, **options)
-        model = fit.regression.objective
+        model = fit.objective
         at, errors = moved_estimates(fit, model)
         point, unit = model(at), np.outer(errors, errors)
         score, information = differences(model, at, 1e-4 * errors)
@@ -84,7 +84,7 @@ def test_every_integral(response, terms, options):
     """In units of standard errors, which need the information only to 3%."""
     data = study(response, (10, 2, 4), crossed=0.6, slope=0.4 * ("x" in terms))
     fit = response.fit(f"y ~ x + {terms}", data, **options)
-    objective = fit.regression.objective
+    objective = fit.objective
     at, errors = moved_estimates(fit, objective)
     point, unit = objective(at), np.outer(errors, errors)
     score, information = differences(objective, at, 1e-2 * errors)

@@ -120,7 +120,7 @@ def test_zero_is_an_ordinary_point(pair):
     """Value and score pass smoothly into a dispersion of 0, where it is the GLM."""
     data = sample(*pair[:2], seed=4)
     fit = fit_to(data, "(1|g)", *pair)
-    objective, thetas = fit.regression.objective, np.tile(fit.theta, (3, 1))
+    objective, thetas = fit.objective, np.tile(fit.theta, (3, 1))
     thetas[:, -1] = 0, 1e-3, 2e-3
     top, zero, near, far = map(objective, [fit.theta, *thetas])
     plain = log_rows(fit, data, fit.params.to_numpy(), fit.scale, 0).sum()

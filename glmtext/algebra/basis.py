@@ -91,9 +91,8 @@ class Basis:
         """
         places = [j for j in self.matrix.vectors if self.kept[j]]
         dense = np.zeros((len(places), len(self.kept)))
-        dense[:, places] = (
-            np.eye(len(places)) if self.rotation is None else self.rotation
-        )
+        plain = self.rotation is None
+        dense[:, places] = np.eye(len(places)) if plain else self.rotation
         dense[:, self.constant] -= (dense @ self.centre)[:, None]
         factors = []
         for k, (place, _) in enumerate(self.matrix.factors):
@@ -136,9 +135,13 @@ class Basis:
 
     def spans(self, vector: Array) -> bool:
         """Whether `vector` is a combination of the columns."""
-        residual = vector - self.design.predictor(self.regress(vector))
         spread = np.ptp(vector) + 1e-6 * np.abs(vector).max()
-        return bool(np.abs(residual).max() <= 1e-7 * spread)
+        for _ in range(3):  # refine the fit, unless the gap is plainly real
+            coef = self.gram.solve(self.design.transpose(vector))
+            vector = vector - self.design.predictor(coef)
+            if not 1e-7 * spread < (gap := np.abs(vector).max()) < 0.01 * spread:
+                break
+        return bool(gap <= 1e-7 * spread)
 
     @cached_property
     def null_space(self) -> Any:
@@ -181,11 +184,8 @@ def _occupied(matrix: ModelMatrix, constant: Array) -> Array:
     for place, factor in matrix.factors:
         ones = np.ones(matrix.n)
         kept[place] = factor.squares(ones) > 0
-        if (
-            constant.any()
-            and not constant[place].any()
-            and np.all(factor.times(ones) == 1)
-        ):
+        outside = constant.any() and not constant[place].any()
+        if outside and np.all(factor.times(ones) == 1):
             kept[place[kept[place]][-1:]] = False
     return kept
 

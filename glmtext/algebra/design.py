@@ -141,13 +141,18 @@ class Design:
         factors = tuple(factor.take(rows) for factor in self.factors)
         return replace(self, dense=dense, factors=factors)
 
+    def reach(self) -> Array:
+        """The size of the largest entry of each column, or of each factor."""
+        dense = np.maximum(self.dense.max(axis=1), -self.dense.min(axis=1))
+        coded = [
+            np.full(f.size, np.abs(f.times(np.ones(1))).max()) for f in self.factors
+        ]
+        return np.concatenate([dense, *coded])
+
     def predictor(self, coef: Array) -> Array:
         """X coef. Entries of `coef` beyond the last column are ignored."""
-        eta = (
-            coef[: len(self.dense)] @ self.dense
-            if len(self.dense)
-            else np.zeros(len(self))
-        )
+        p = len(self.dense)
+        eta = coef[:p] @ self.dense if p else np.zeros(len(self))
         for factor, where in zip(self.factors, self.slices, strict=True):
             eta += factor.times(coef[where].take(factor.codes))
         return eta
@@ -179,14 +184,12 @@ class Design:
         for k, index in enumerate(order):
             factor = self.factors[index]
             own = factor.times(weight)
+            later = [self.factors[j].times(own) for j in order[k:]]
             diagonal, *links = (
-                np.bincount(factor.codes, self.factors[j].times(own), factor.size)
-                for j in order[k:]
+                np.bincount(factor.codes, w, factor.size) for w in later
             )
-            cross = rest._by_level(factor, weight)
-            layers.append(
-                Layer(self.slices[index], self.chain[index], diagonal, links, cross)
-            )
+            place, cross = self.slices[index], rest._by_level(factor, weight)
+            layers.append(Layer(place, self.chain[index], diagonal, links, cross))
         return Gram(square, tuple(layers))
 
     def square(self, weight: Array) -> Array:
@@ -200,10 +203,9 @@ class Design:
             scaled = block * (np.sqrt(weight[rows]) if symmetric else weight[rows])
             square[:p, :p] += _product(scaled, scaled if symmetric else block)
         for k, (factor, own) in enumerate(zip(self.factors, self.slices, strict=True)):
-            cross = Design(self.dense, self.factors[:k]).cross(
-                Design.of(factor), weight
-            )
-            square[: own.start, own], square[own, : own.start] = cross, cross.T
+            before = Design(self.dense, self.factors[:k])
+            cross = dense_array(before._by_level(factor, weight))
+            square[: own.start, own], square[own, : own.start] = cross.T, cross
             np.fill_diagonal(square[own, own], factor.squares(weight))
         return square
 
@@ -229,9 +231,8 @@ class Design:
 
         for other in self.factors:
             cell = factor.codes.astype(np.int32), other.codes.astype(np.int32)
-            blocks.append(
-                sparse.csr_array((other.times(weight), cell), (size, other.size))
-            )
+            entries = other.times(weight), cell
+            blocks.append(sparse.csr_array(entries, (size, other.size)))
         return sparse.hstack([sparse.csr_array(b) for b in blocks], format="csr")
 
     def against(self, table: Array, codes: Array) -> Array:
@@ -266,22 +267,15 @@ class Design:
         for k, layer in enumerate(inverse.layers):
             factor, *later = (self.factors[j] for j in order[k:])
             shared = rest.against(layer.cross, factor.codes)
-            for outer, parent, link in zip(
-                later, layer.parents, layer.links, strict=True
-            ):
-                shared += outer.times(link[factor.codes])
-                if not np.array_equal(parent[factor.codes], outer.codes):
-                    strays |= (
-                        factor.times(outer.times(parent[factor.codes] != outer.codes))
-                        != 0
-                    )
-            total += factor.times(
-                2 * shared + factor.times(layer.diagonal[factor.codes])
-            )
+            for j, outer in enumerate(later):
+                shared += outer.times(layer.links[j][factor.codes])
+                if (moved := layer.parents[j][factor.codes] != outer.codes).any():
+                    strays |= factor.times(outer.times(moved)) != 0
+            own = factor.times(layer.diagonal[factor.codes])
+            total += factor.times(2 * shared + own)
         for row in np.flatnonzero(strays):  # a known class in another school
-            x = np.pad(
-                self.take(slice(row, row + 1)).toarray()[0], (0, len(gram) - self.width)
-            )
+            x = self.take(slice(row, row + 1)).transpose(np.ones(1))
+            x = np.pad(x, (0, len(gram) - self.width))
             total[row] = x @ gram.solve(x)
         return total
 

@@ -11,7 +11,8 @@ with its intercept, then that factor's block of S is still diagonal, and goes ne
 Only what is left after this chain of factors has to be factorised.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -32,6 +33,15 @@ def check_size(columns: int) -> None:
             f"The model is too large for memory: it needs a square matrix of "
             f"{columns:,} columns or levels, and the limit is {MAX_COLUMNS:,}. "
             "Is an identifier being used as a factor?"
+        )
+
+
+def check_cells(cells: int, cause: str) -> None:
+    """Refuse an array that would not fit in memory."""
+    if cells > MAX_CELLS:
+        raise DataError(
+            f"The model is too large for memory: {cause} need {cells:,} numbers, and "
+            f"the limit is {MAX_CELLS:,}. Is an identifier being used as a factor?"
         )
 
 
@@ -96,15 +106,17 @@ class Gram:
     """
 
     square: Array  # of the columns outside the chain
-    layers: tuple[Layer, ...] = ()
+    layers: Sequence[Layer] = ()
 
     @cached_property
     def rest(self) -> Any:
         """The places of the columns outside the chain."""
+        if not self.layers:
+            return slice(None)
         outside = np.ones(len(self), bool)
         for layer in self.layers:
             outside[layer.place] = False
-        return np.flatnonzero(outside) if self.layers else slice(None)
+        return outside.nonzero()[0]
 
     def __len__(self) -> int:
         return len(self.square) + sum(len(layer.diagonal) for layer in self.layers)
@@ -137,34 +149,25 @@ class Gram:
         return full
 
     def __add__(self, other: "Gram") -> "Gram":
-        layers = (
-            a._replace(
-                diagonal=a.diagonal + b.diagonal,
-                links=list(map(np.add, a.links, b.links)),
-                cross=a.cross + b.cross,
-            )
-            for a, b in zip(self.layers, other.layers, strict=True)
-        )
-        return Gram(self.square + other.square, tuple(layers))
+        layers = []
+        for a, b in zip(self.layers, other.layers, strict=True):
+            diagonal, links = a.diagonal + b.diagonal, [*map(np.add, a.links, b.links)]
+            layers.append(Layer(a.place, a.parents, diagonal, links, a.cross + b.cross))
+        return Gram(self.square + other.square, layers)
 
     def plus(self, penalty: Array) -> "Gram":
         """H + diag(penalty)."""
-        layers = (
-            x._replace(diagonal=x.diagonal + penalty[x.place]) for x in self.layers
-        )
-        return Gram(self.square + np.diag(penalty[self.rest]), tuple(layers))
+        own = [x._replace(diagonal=x.diagonal + penalty[x.place]) for x in self.layers]
+        return Gram(self.square + np.diag(penalty[self.rest]), own)
 
     def bordered(self, edge: Array, corner: Array) -> "Gram":
         """[[H, edge], [edge', corner]], for the coefficients of further predictors."""
-        side = edge[self.rest]
-        square = np.vstack(
-            [np.hstack([self.square, side]), np.hstack([side.T, corner])]
-        )
-        layers = (
-            x._replace(cross=np.hstack([dense_array(x.cross), edge[x.place]]))
-            for x in self.layers
-        )
-        return Gram(square, tuple(layers))
+        side, layers = edge[self.rest], []
+        for x in self.layers:
+            cross = np.hstack([dense_array(x.cross), edge[x.place]])
+            layers.append(x._replace(cross=cross))
+        upper, lower = np.hstack([self.square, side]), np.hstack([side.T, corner])
+        return Gram(np.vstack([upper, lower]), layers)
 
     def split(self, count: int) -> tuple["Gram", Array, Array]:
         """The inverse of `bordered`, for a border of `count` columns."""
@@ -198,15 +201,13 @@ class Gram:
         root = np.linalg.cholesky(schur).T
         if not np.isfinite(root.trace()):
             raise np.linalg.LinAlgError("The matrix is not positive definite.")
-        return Gram(root, tuple(layers))
+        return Gram(root, layers)
 
     @property
     def pivots(self) -> Array:
         """D: what is left of each diagonal entry when its turn comes."""
-        done = self.eliminated
-        return self._joined(
-            [x.diagonal for x in done.layers], done.square.diagonal() ** 2
-        )
+        root, layers = self.eliminated.square, self.eliminated.layers
+        return self._joined([x.diagonal for x in layers], root.diagonal() ** 2)
 
     @property
     def logdet(self) -> float:
@@ -251,26 +252,21 @@ class Gram:
             for j, above in enumerate(later):
                 shared = above.cross[parents[j]]
                 table -= _scaled(shared, ratios[j])
-                among = [
-                    x.links[j - i - 1][parents[i]] for i, x in enumerate(later[:j])
-                ]
+                among = [later[i].links[j - i - 1][parents[i]] for i in range(j)]
                 among += [x[parents[j]] for x in (above.diagonal, *above.links)]
-                links.append(
-                    -_row_products(ratio, shared) - sum(map(np.multiply, ratios, among))
-                )
+                through = sum(map(np.multiply, ratios, among))
+                links.append(-_row_products(ratio, shared) - through)
             own = 1 / diagonal - _row_products(ratio, table)
             own -= sum(map(np.multiply, ratios, links))
             later.insert(0, layer._replace(diagonal=own, links=links, cross=table))
-        return replace(self, square=self._rest_inverse, layers=tuple(later))
+        return Gram(self._rest_inverse, later)
 
     def paired(self, first: slice, second: slice) -> Array:
         """The entries between like levels of two factors with the same codes."""
         places = [layer.place for layer in self.layers]
         if first not in places:
-            at = np.arange(len(self))[self.rest].searchsorted(
-                [first.start, second.start]
-            )
-            return self.square[at[0] :, at[1] :].diagonal()[: first.stop - first.start]
+            i, j = self.rest.searchsorted([first.start, second.start])
+            return self.square[i:, j:].diagonal()[: first.stop - first.start]
         i, j = sorted(map(places.index, (first, second)))
         return [self.layers[i].diagonal, *self.layers[i].links][j - i]
 

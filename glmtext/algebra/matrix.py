@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import permutations
+from itertools import accumulate, pairwise, permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,18 +53,14 @@ class ModelMatrix:
     @cached_property
     def places(self) -> list[Array]:
         """The positions of each block's columns."""
-        ends = np.cumsum([0, *(len(block.names) for block in self.blocks)])
-        return [np.arange(a, b) for a, b in zip(ends, ends[1:], strict=False)]
+        ends = accumulate((len(block.names) for block in self.blocks), initial=0)
+        return [np.arange(a, b) for a, b in pairwise(ends)]
 
     @cached_property
     def vectors(self) -> dict[int, Array]:
         """The columns that are written out, by position."""
-        pairs = zip(self.places, self.blocks, strict=True)
-        return {
-            int(place[0]): block.source
-            for place, block in pairs
-            if not isinstance(block.source, Factor)
-        }
+        pairs = zip(self.places, (block.source for block in self.blocks), strict=True)
+        return {int(at[0]): x for at, x in pairs if not isinstance(x, Factor)}
 
     @cached_property
     def factors(self) -> Factors:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from glmtext.algebra.design import BLOCK, Design
+from glmtext.algebra.design import BLOCK, Chain, Design
 from glmtext.algebra.gram import MAX_CELLS, MAX_COLUMNS, Gram
 from glmtext.algebra.matrix import ModelMatrix
 from glmtext.arrays import Array, runs
@@ -71,10 +71,9 @@ def dependent_columns(
     The largest factor keeps all its columns, unless it is an interaction.
     """
     places, first = design_places(matrix, kept), list(design.chain)[:1]
-    plain = [
-        k for k in first if ":" not in matrix.names[places[design.slices[k].start]]
-    ]
-    gram = replace(design, nesting={k: [] for k in plain}).gram(np.ones(len(design)))
+    names = {k: matrix.names[places[design.slices[k].start]] for k in first}
+    nesting: Chain = {k: [] for k, name in names.items() if ":" not in name}
+    gram = replace(design, nesting=nesting).gram(np.ones(len(design)))
     dependent = unexplained(gram, 4e-11) > 2 * unexplained(gram, 1e-11)
     shares = dependent * (2 + np.cos(np.arange(design.width))) / np.sqrt(gram.diag())
     return places[dependent], design.predictor(shares)

@@ -5,11 +5,12 @@ That is the weighted regression of the working response eta + u / w on X,
 written for the change in the coefficients. The loop names no family.
 """
 
+from collections.abc import Callable
+
 from glmtext.arrays import Array
 from glmtext.fitting.newton import (
     FREE,
     NO_MAXIMUM,
-    Evaluate,
     Hold,
     Point,
     begin,
@@ -22,9 +23,9 @@ MAX_STEPS = 300
 QUICK = 15  # a fit that takes more steps than this may be separated
 
 
-def irls(model: Evaluate, start: Array, hold: Hold = FREE) -> Point:
+def irls(model: Callable[..., Point], start: Array, hold: Hold = FREE) -> Point:
     """Maximise the likelihood: step, halve and test."""
-    point = begin(model, start, hold)
+    point = begin(model, model(start), hold)
     for count in range(MAX_STEPS):
         # Regress the working response on X, with weights W.
         step = newton_step(point, hold)

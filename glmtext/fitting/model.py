@@ -6,7 +6,7 @@ The temporary arrays then stay in the processor's cache.
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import combinations_with_replacement, zip_longest
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,17 @@ from glmtext.arrays import ROWS, Array, runs
 from glmtext.distributions import links
 from glmtext.fitting.irls import irls
 from glmtext.fitting.newton import FREE, Hold, Point
-from glmtext.likelihoods.base import Derivatives, RowLikelihood
+from glmtext.likelihoods.base import Derivatives, RowLikelihood, Weights
 
 SHARES = (1e-2, 1e-5, 1e-8, 1e-11)  # see `Model.maximise`
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Predictor j is `designs[j]` times `theta[places[j]]`, plus `known[j]`."""
+    """Predictor j is `designs[j]` times `theta[places[j]]`.
+
+    `known` holds an offset for the mean, and then any predictors that have no design.
+    """
 
     likelihood: RowLikelihood
     designs: tuple[Design, ...]
@@ -34,12 +37,10 @@ class Model:
     fragile: bool = False  # whether even a negligible step may leave the mean space
 
     @classmethod
-    def of(
-        cls, likelihood: RowLikelihood, count: Array | None = None, **designs: Design
-    ) -> "Model":
+    def of(cls, rows: RowLikelihood, count: Any = None, **designs: Design) -> "Model":
         """From a design for the mean, and for any other predictor that has one."""
-        chosen, places = zip(*likelihood.layout(designs), strict=True)
-        return cls(likelihood, chosen, places, count)
+        chosen, places = zip(*rows.layout(designs), strict=True)
+        return cls(rows, chosen, places, count)
 
     def __len__(self) -> int:
         return len(self.likelihood.y)
@@ -53,54 +54,44 @@ class Model:
     def location(self) -> int:
         """The number of coefficients before those of the dispersions."""
         pairs = zip(self.likelihood.predictors, self.places, strict=False)
-        return next(
-            (at.start for name, at in pairs if "dispersion" in name), self.width
-        )
+        return min([self.width, *(at.start for x, at in pairs if "dispersion" in x)])
 
     @property
+    def copies(self) -> int:
+        """How many predictors have the mean's design: several, in a multinomial."""
+        return self.designs.count(self.designs[0])
+
+    @cached_property
     def roots(self) -> list[int]:
-        """The place of an overdispersion, if there is one."""
-        names = self.likelihood.predictors[: len(self.designs)]
-        return [self.width - 1] * (names[-1] == "overdispersion")
+        """The place of an overdispersion, if there is one and it is not known."""
+        return [self.width - 1] if self.likelihood.rooted and self.designs[1:] else []
 
     @cached_property
     def strides(self) -> Array:
         """The change in each coefficient that moves some predictor by a few units."""
         rows, reach = self.likelihood, np.zeros(self.width)
-        for x, at in zip(self.designs, self.places, strict=True):
-            coded = [
-                np.full(f.size, np.abs(f.times(np.ones(1))).max()) for f in x.factors
-            ]
-            own = np.concatenate(
-                [np.maximum(x.dense.max(axis=1), -x.dense.min(axis=1)), *coded]
-            )
-            reach[at] = np.maximum(reach[at], own)
+        for design, at in zip(self.designs, self.places, strict=True):
+            reach[at] = np.maximum(reach[at], design.reach())
         strides = np.where(np.arange(self.width) < self.location, 5, 2) / reach
         if rows.link is links.identity:
             strides[self.places[0]] *= 1e6 * np.abs(rows.y).max()
         if self.roots:  # at which the variance is about doubled
-            size = {"count": rows.y, "proportion": rows.precision}.get(
-                rows.family.support, 1
-            )
-            strides[-1] = (1 + np.mean(size)) ** -0.5
+            sizes = {"count": rows.y, "proportion": rows.precision}
+            strides[-1] = (1 + np.mean(sizes.get(rows.family.support, 1))) ** -0.5
         return strides
 
     def predictors(self, theta: Array) -> list[Any]:
         """Every predictor, without the rows' offset."""
-        own = (
-            x.predictor(theta[at])
-            for x, at in zip(self.designs, self.places, strict=True)
-        )
-        return [
-            a if b is None else b if a is None else a + b
-            for a, b in zip_longest(own, self.known)
-        ]
+        pairs = zip(self.designs, self.places, strict=True)
+        found = [design.predictor(theta[at]) for design, at in pairs]
+        if self.known and self.known[0] is not None:
+            found[0] = found[0] + self.known[0]
+        return [*found, *self.known[1:]]
 
     def given(self, design: Design, *known: Any) -> "Model":
         """The likelihood of one design for the mean, with everything else known."""
-        return replace(
-            self, designs=(design,), places=(slice(0, design.width),), known=known
-        )
+        places = (slice(0, design.width),)
+        return replace(self, designs=(design,), places=places, known=known)
 
     def take(self, rows: Array | slice) -> "Model":
         """Some of the rows."""
@@ -115,11 +106,8 @@ class Model:
         """Runs of rows that outnumber the entries of X'WX."""
         design = self.designs[0]
         length = max(ROWS, 4 * design.width * (design.without(design.chain).width + 1))
-        return (
-            [self]
-            if len(self) <= length
-            else [self.take(r) for r in runs(len(self), length)]
-        )
+        blocks = runs(len(self), length)
+        return [self.take(rows) for rows in blocks] if blocks[1:] else [self]
 
     def counted(self, values: Any) -> Array:
         """A value for each row, times its frequency."""
@@ -140,7 +128,7 @@ class Model:
             total[at] += design.toarray().T * own
         return total
 
-    def information(self, weight: dict[tuple[int, int], Any]) -> Gram:
+    def information(self, weight: Weights) -> Gram:
         """X'WX, with the blocks X_j' W_jk X_k for each pair of predictors."""
         gram, p = self.designs[0].gram(self.counted(weight[0, 0])), self.places[0].stop
         if p == self.width:
@@ -170,17 +158,15 @@ class Model:
             score += block.score(d.score)
             own = block.information(d.weight)
             information = own if information is None else information + own
-        rows = self.likelihood
-        unscaled = not (rows.family.discrete or rows.predictors[1:])
         return Point(
             theta,
             deviance if np.isfinite(deviance) else np.inf,
             score,
             information,
             tolerance=min(1e-14 * n * (1 + n / 1000), 1e-6),
-            unit=abs(deviance) / n if unscaled else 1.0,
+            unit=abs(deviance) / n if self.likelihood.unscaled else 1.0,
             exact=not self.fragile,
-            safe=None if rows.concave else partial(self.safe, theta),
+            safe=None if self.likelihood.categories else partial(self.safe, theta),
         )
 
     def safe(self, theta: Array) -> Gram:
@@ -196,11 +182,7 @@ class Model:
         return replace(self, likelihood=self.likelihood.pulled_in(share), fragile=True)
 
     def maximise(
-        self,
-        start: Array,
-        hold: Hold = FREE,
-        near: Point | None = None,
-        tolerance: float = 0.0,
+        self, start: Array, hold: Hold = FREE, near: Any = None, tolerance: float = 0.0
     ) -> Point:
         """IRLS, also where the maximum may lie on the edge of the mean space.
 
@@ -214,6 +196,10 @@ class Model:
             point = irls(self.inside(share * walls), start, hold)
             start = point.theta
         return point._replace(deviance=self(start).deviance)
+
+    def observed(self, point: Point) -> Gram:
+        """The observed information about all of theta."""
+        return point.information
 
     def precision(self, point: Point) -> Gram:
         """The coefficients' expected information if it is known, or the observed."""

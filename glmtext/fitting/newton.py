@@ -46,7 +46,7 @@ Evaluate = Callable[[Array, Point | None], Point]
 class Hold(NamedTuple):
     """Holds `contrast @ theta` at `value`, and the `still` parameters as they start."""
 
-    still: Array | None = None
+    still: Array = np.zeros(1, bool)  # a mask, which by default holds none
     contrast: Array | None = None
     value: float = 0.0
 
@@ -54,7 +54,7 @@ class Hold(NamedTuple):
 FREE = Hold()
 
 
-def made_positive(information: Gram, still: Array | None = None) -> Gram:
+def made_positive(information: Gram, still: Array = FREE.still) -> Gram:
     """With the `still` parameters pinned, and the least ridge that makes it positive.
 
     A ridge makes up for weights that were lost to underflow.
@@ -70,13 +70,11 @@ def made_positive(information: Gram, still: Array | None = None) -> Gram:
     raise ConvergenceError("The fit did not converge: the weights overflowed.")
 
 
-def pinned(information: Gram, still: Array | None) -> Gram:
+def pinned(information: Gram, still: Array) -> Gram:
     """So much information about the `still` parameters that they cannot move."""
-    if still is None or not still[: len(information)].any():
+    if not (held := still[: len(information)]).any():
         return information
-    return information.plus(
-        (1e100 + 2 * np.abs(information.diag())) * still[: len(information)]
-    )
+    return information.plus((1e100 + 2 * np.abs(information.diag())) * held)
 
 
 def newton_step(point: Point, hold: Hold) -> Array:
@@ -90,7 +88,7 @@ def newton_step(point: Point, hold: Hold) -> Array:
         towards = information.solve(hold.contrast)
         gap = hold.value - hold.contrast @ (point.theta + step)
         step += towards * gap / (hold.contrast @ towards)
-    return step if hold.still is None else step * ~hold.still
+    return step * ~hold.still
 
 
 def _attempt(evaluate: Evaluate, point: Point, step: Array) -> Point | None:
@@ -110,29 +108,24 @@ def halve(evaluate: Evaluate, point: Point, step: Array, most: int = 100) -> Poi
     A change too small to see through rounding error is found from the scores,
     by the trapezium rule.
     """
-    gain = step @ point.score
-    invalid = 0
+    gain, invalid = step @ point.score, 0
     for _ in range(most):
-        if not (trial := _attempt(evaluate, point, step)):
-            if (invalid := invalid + 1) > 25:  # pressed against the edge of the space
-                break
-        else:
+        if trial := _attempt(evaluate, point, step):
             fall = point.deviance - trial.deviance
             if not abs(fall) > 0.01 * point.unit:
                 fall = (point.score + trial.score) @ step
             if fall >= 0:
                 return trial
+        elif (invalid := invalid + 1) > 25:  # pressed against the edge of the space
+            break
         step = step / 2
     if gain > 1e-5 * point.unit:
         raise ConvergenceError(NO_MAXIMUM)
     return point.moved(0 * step)  # rounding error hides what is left
 
 
-def begin(
-    evaluate: Evaluate, start: Array, hold: Hold, near: Point | None = None
-) -> Point:
+def begin(evaluate: Evaluate, point: Point, hold: Hold) -> Point:
     """The first point, moved on to any constraint along the ridge of the likelihood."""
-    point = evaluate(start, near)
     if not np.isfinite(point.score.sum()) or np.isinf(point.deviance):
         raise ConvergenceError(NO_MAXIMUM)
     if hold.contrast is None:

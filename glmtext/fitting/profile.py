@@ -71,9 +71,7 @@ def profile_limit(
     @cache
     def excess(value: float) -> float:
         miss = float(np.sqrt(np.clip(drop(value), 0, 1e6)) - critical)
-        return (
-            0.0 if abs(miss) < tolerance * critical else miss
-        )  # which ends the search
+        return 0.0 if abs(miss) < tolerance * critical else miss  # 0 ends the search
 
     end = np.copysign(np.inf, step) if bound is None else bound
     near, inside = start, excess(start) < 0

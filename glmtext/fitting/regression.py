@@ -1,13 +1,11 @@
 """A regression as it was asked for, and the maximum of its likelihood: chapter 5."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 
 from glmtext.algebra.basis import Basis
 from glmtext.algebra.gram import Gram
@@ -17,16 +15,21 @@ from glmtext.data.formula import Formula
 from glmtext.data.rows import Rows
 from glmtext.distributions import families
 from glmtext.fitting.model import Model
-from glmtext.fitting.newton import FREE, Hold, Point
+from glmtext.fitting.newton import Point
 from glmtext.fitting.restricted import Restricted
 from glmtext.fitting.search import Objective
-from glmtext.fitting.separation import Separation, find_separation, separated_categories
-from glmtext.fitting.starts import maximum
+from glmtext.fitting.separation import (
+    Separation,
+    separated_categories,
+    separated_rows,
+    stacked,
+)
+from glmtext.fitting.starts import maximum, student_maximum
 from glmtext.likelihoods.base import RowLikelihood
-from glmtext.likelihoods.categories import Multinomial
+from glmtext.likelihoods.categories import Multinomial, Ordinal
 from glmtext.likelihoods.exponential import Exponential
+from glmtext.likelihoods.negative_binomial import NegativeBinomial
 from glmtext.likelihoods.student_t import StudentT
-from glmtext.messages import ConvergenceError
 
 
 class Estimate(NamedTuple):
@@ -58,7 +61,16 @@ class Regression:
     dispersion: str | float | None = None  # "pearson", or a known value
     terms: tuple[Any, ...] = ()  # the random ones
     method: str = "ml"
+    cov_type: str | None = None
+    cluster: str | None = None
     shift: Any = None  # a further offset
+
+    informative = True  # about the dispersions: see `Hierarchy`
+
+    @property
+    def basis(self) -> Basis:
+        """That of the mean."""
+        return self.bases["mean"]
 
     @cached_property
     def model(self) -> Model:
@@ -68,67 +80,51 @@ class Regression:
         return model if self.shift is None else replace(model, known=(self.shift,))
 
     @property
-    def known_dispersion(self) -> float:
-        """What the rows' precisions have been divided by. A GLM divides afterwards."""
-        return float(self.dispersion or 1) if self.terms else 1.0
-
-    @property
     def objective(self) -> Objective:
         """The likelihood of theta."""
         return self.model
 
+    @property
+    def robust(self) -> bool:
+        """Whether the standard errors are a sandwich's."""
+        return bool(self.cov_type or self.cluster)
+
+    @property
+    def estimates_scale(self) -> bool:
+        """Whether the dispersion is left out of theta, for Pearson's estimate."""
+        unknown = self.dispersion is None and self.likelihood.unscaled
+        return unknown or self.dispersion == "pearson"
+
+    @property
+    def searches_scale(self) -> bool:
+        """Whether theta holds the log of a constant dispersion."""
+        return "dispersion" in {*self.likelihood.predictors} - {*self.bases}
+
+    def place(self, name: str) -> slice:
+        """Where a predictor's coefficients lie in theta."""
+        return self.model.places[self.likelihood.predictors.index(name)]
+
     def with_mean(self, basis: Basis, shift: Any = None) -> Self:
         """The same model with other terms for the mean, by maximum likelihood."""
-        return replace(
-            self, bases=self.bases | {"mean": basis}, shift=shift, method="ml"
-        )
+        bases = self.bases | {"mean": basis}
+        return replace(self, bases=bases, shift=shift, method="ml")
 
     def estimate(self) -> Estimate:
-        """Maximise the likelihood.
-
-        Student's grows without limit as df and the scale shrink together. If there is
-        no maximum on the way there, we stop at one degree of freedom.
-        """
-        if not isinstance(self.likelihood, StudentT):
-            return self._estimate(FREE)
-        last = np.arange(self.model.width) == self.model.width - 1
-        for hold in (FREE, Hold(contrast=1.0 * last, value=1.0)):
-            with suppress(ConvergenceError):
-                return self._estimate(hold)
-        raise ConvergenceError(
-            "The t likelihood has no maximum: it grows without limit as the scale "
-            f"shrinks around rows of {self.rows.response!r} that are fitted exactly. "
-            "There are too many tied responses, or too few rows for the terms."
-        )
-
-    def _estimate(self, hold: Hold) -> Estimate:
-        """Maximise under a constraint, and find any estimates that do not exist."""
-        model = self.model
-        point = maximum(model, hold)
+        """Maximise the likelihood, and find any estimates that do not exist."""
+        model, heavy = self.model, isinstance(self.likelihood, StudentT)
+        point = student_maximum(model, self.rows.response) if heavy else maximum(model)
         found, still = {}, np.zeros(model.width, bool)
         if self.likelihood.categories:
-            _, contrasts, kept, _ = self._categorical
-            matrix, coef = self.bases["mean"].matrix, contrasts @ point.theta
-            if separation := separated_categories(
-                model, matrix, point.theta, kept, coef
-            ):
-                found["mean"], still = separation, separation.free[kept]
+            if separation := separated_categories(model, self.basis, point.theta):
+                found["mean"] = separation
+                still = separation.free[stacked(model, self.basis)[1]]
             return Estimate(point, found, still)
-        predictors = model.predictors(point.theta)
-        for name, signs in self.likelihood.runaway(*predictors).items():
+        suspects = self.likelihood.runaway(*model.predictors(point.theta))
+        for name, signs in suspects.items():
             basis, at = self.bases[name], self.place(name)
-            coef = basis.contrasts.predictor(point.theta[at]) if signs.any() else signs
-            if separation := find_separation(basis.matrix, basis.kept, signs, coef):
-                errors = basis.matrix.times(coef) - basis.design.predictor(
-                    point.theta[at]
-                )
-                separation.check_rounding(basis.matrix, errors[signs == 0])
+            if separation := separated_rows(basis, signs, point.theta[at]):
                 found[name], still[at] = separation, basis.on_design(separation.free)
         return Estimate(point, found, still)
-
-    def start(self, hold: Hold) -> Array:
-        """The maximum under a constraint, without any random effects."""
-        return maximum(self.model, hold).theta
 
     def restricted(self, estimate: Estimate) -> Restricted:
         """The likelihood of the dispersions alone.
@@ -146,68 +142,25 @@ class Regression:
     def information(self, estimate: Estimate) -> Gram:
         """What `bse` inverts: expected in the six exponential families, or observed."""
         rows, point = self.likelihood, estimate.point
-        natural = rows.family in (families.normal, families.poisson, families.binomial)
-        canonical = (
-            natural
-            and rows.link is rows.scale
-            and type(rows) is Exponential
-            and not rows.predictors[1:]
-        )
-        if (canonical and not estimate.separations) or rows.categories:
+        if type(rows) not in (Exponential, NegativeBinomial):
             return point.information
-        expected = self.model.take(slice(1)).derivatives(point.theta).expected
-        known = expected is not None and not isinstance(rows, StudentT)
-        return self.model.precision(point) if known else point.information
-
-    def place(self, name: str) -> slice:
-        """Where a predictor's coefficients lie in theta."""
-        return self.model.places[self.likelihood.predictors.index(name)]
-
-    @cached_property
-    def _categorical(self) -> tuple[pd.Index, Array, Array, Array]:
-        """The names; the formula's coefficients in theta; those not aliased; a map.
-
-        The map takes the formula's coefficients to those that are reported.
-        """
-        basis, levels = self.bases["mean"], self.rows.levels
-        own = basis.contrasts.toarray()
-        names = basis.matrix.names
-        count = len(levels) - 1
-        if isinstance(self.likelihood, Multinomial):
-            index = pd.MultiIndex.from_product(
-                [levels[1:], names], names=[self.rows.response, None]
-            )
-            return (
-                index,
-                np.kron(np.eye(count), own),
-                np.tile(basis.kept, count),
-                np.eye(len(index)),
-            )
-        cuts = [f"{a}|{b}" for a, b in zip(levels, levels[1:], strict=False)]
-        report = np.insert(
-            np.eye(len(names) + count - 1)[1:], len(names) - 1, 0, axis=0
-        )
-        report[len(names) - 1 :, 0] = -1  # a threshold is its gap less the intercept
-        kept = np.append(basis.kept, np.ones(count - 1, bool))
-        return (
-            pd.Index(names[1:] + cuts),
-            block_diag(own, np.eye(count - 1)),
-            kept,
-            report,
-        )
+        natural = rows.family in (families.normal, families.poisson, families.binomial)
+        same = natural and rows.link is rows.scale and not rows.predictors[1:]
+        quick = same and not estimate.separations
+        return point.information if quick else self.model.precision(point)
 
     def coefficients(self, name: str, estimate: Estimate) -> Coefficients:
         """The coefficients of one formula."""
         basis, separation = self.bases[name], estimate.separations.get(name)
         names, kept = pd.Index(basis.matrix.names), basis.kept
         rows: Any = basis.contrasts
-        if self.likelihood.categories:
-            names, contrasts, kept, report = self._categorical
+        if isinstance(self.likelihood, Ordinal | Multinomial):
+            names, report = self.likelihood.reported(names, self.rows)
+            contrasts, kept = stacked(self.model, basis)
             rows, kept = report @ contrasts, np.abs(report) @ ~kept == 0
             if separation:
-                separation = replace(
-                    separation, null=ModelMatrix.of(report).along(separation.null)
-                )
+                null = ModelMatrix.of(report).along(separation.null)
+                separation = replace(separation, null=null)
         elif name != "mean":
             rows = np.pad(rows.toarray(), [(0, 0), (self.place(name).start, 0)])
         limits = np.where(kept, separation.limits if separation else 0.0, np.nan)

@@ -80,10 +80,9 @@ class Restricted:
             change[:, k] = (pair[1].score - pair[0].score) / (2 * steps[k])
             sides.append([self.precision(point) for point in pair])
         missed = inner.solve(change[:p])  # 0, unless the information was rough
-        state = Stencil(
-            centre, self.precision(centre), paths[:p] - missed, sides, steps
-        )
-        middle = self.adjustment(state.precision)
+        precision = self.precision(centre)
+        state = Stencil(centre, precision, paths[:p] - missed, sides, steps)
+        middle = self.adjustment(precision)
         above, below = np.array([[*map(self.adjustment, pair)] for pair in sides]).T
         score = paths.T @ centre.score - (above - below) / (4 * steps)
         matrix = paths.T @ change - change[:p].T @ missed
@@ -103,8 +102,8 @@ class Restricted:
         return search(self, start[p:], strides=strides[p:], tolerance=tolerance)
 
 
-def dispersion_covariance(point: Point, strides: Array) -> Array:
-    """The inverse of the restricted information, with flat directions kept finite."""
-    unit = np.outer(*2 * [strides[-len(point.theta) :]])
-    values, vectors = np.linalg.eigh(point.information.square * unit)
-    return vectors / np.maximum(np.abs(values), 1e-3) @ vectors.T * unit
+def dispersion_errors(point: Point, strides: Array) -> Array:
+    """A root of the inverse restricted information, finite even where that is flat."""
+    unit = strides[-len(point.theta) :, None]
+    values, vectors = np.linalg.eigh(point.information.square * unit * unit.T)
+    return unit * vectors / np.sqrt(np.maximum(np.abs(values), 1e-3))

@@ -46,13 +46,9 @@ class Objective(Protocol):
         """Its value and derivatives."""
 
     def maximise(
-        self,
-        start: Array,
-        hold: Hold = FREE,
-        near: Point | None = None,
-        tolerance: float = 0.0,
+        self, start: Array, hold: Hold = FREE, near: Any = None, tolerance: float = 0.0
     ) -> Point:
-        """The maximum that is nearest to `start`."""
+        """The maximum that is nearest to `start`, given any point `near` that."""
 
     def precision(self, point: Point) -> Gram:
         """The information about the coefficients, if the dispersions were known."""
@@ -70,69 +66,38 @@ def search(
 
     If the deviance is NaN, the score is a set of estimating equations to be solved.
     """
-    free = np.ones(len(start), bool) if hold.still is None else ~hold.still
-    ridge = np.diag(1e-9 / strides**2 * free + ~free)  # for where nothing changes
+    point, free = begin(evaluate, evaluate(start, near), hold), ~hold.still
+    ridge = np.eye(len(start)) * np.where(free, 1e-9 / strides**2, 1)  # for flat places
     secants: list[tuple[Array, Array]] = []
-    tried: list[Array] = []
-
-    def guided(theta: Array, near: Point | None) -> Point:
-        tried.append(theta)
-        point = evaluate(theta, near)
-        if (
-            near is not None
-            and not point.exact
-            and np.max(np.abs(theta - near.theta) / strides) < 0.2
-        ):
-            secants[:] = [
-                *secants[-5:],
-                (theta - near.theta, (near.score - point.score) * free),
-            ]
-        return point
-
-    point = begin(evaluate, start, hold, near)
+    halvings = 0.0
     for count in range(MAX_STEPS):
         matrix = point.information.square * np.outer(free, free) + ridge
-        guide = _corrected(matrix, secants)
-        step = newton_step(point._replace(information=guide), hold)
-        longest = np.max(np.abs(step) / (strides + np.abs(point.theta) / 2), initial=1)
-        if step @ point.score <= max(tolerance, point.tolerance, 1e-6 * (count > 30)):
-            return point.moved(step / longest)
-        if len(tried) > 1.5 * count + 20:  # too many steps have had to be halved
+        guide = point._replace(information=_corrected(matrix, secants[-6:]))
+        step = newton_step(guide, hold)
+        gain = step @ point.score
+        step /= np.max(np.abs(step) / (strides + np.abs(point.theta) / 2), initial=1)
+        if gain <= max(tolerance, point.tolerance, 1e-6 if count > 30 else 0):
+            return point.moved(step)
+        if halvings > count / 2 + 20:
             break
-        point = halve(guided, point, step / longest, 12)
+        last, point = point, halve(evaluate, point, step, 12)
+        move = point.theta - last.theta
+        halvings += np.log2(np.abs(step).max() / np.abs(move).max())
+        if not point.exact and np.max(np.abs(move) / strides) < 0.2:
+            secants.append((move, (last.score - point.score) * free))
     raise ConvergenceError("The search for the maximum did not converge.")
 
 
 def _corrected(matrix: Array, secants: list[tuple[Array, Array]]) -> Gram:
     """An information made positive, and to agree with changes of the score (BFGS)."""
-    gram = Gram(matrix)
-    if not gram.is_positive():
-        gram = Gram(matrix := positive_power(matrix, 1))
+    if not Gram(matrix).is_positive():
+        matrix = positive_power(matrix, 1)
     for step, change in secants:
         expected = matrix @ step
         if step @ change > 1e-3 * (step @ expected) > 0:
             matrix = matrix + np.outer(change, change) / (step @ change)
-            gram = Gram(
-                matrix := matrix - np.outer(expected, expected) / (step @ expected)
-            )
-    return gram
-
-
-def climb(objective: Objective, start: Array, hold: Hold = FREE) -> Point:
-    """A maximum, even if two dispersions are so alike that they make a ridge.
-
-    Such a ridge is too flat and winding to follow. It ends where a variance is 0,
-    so we take the best of its ends and of the point at which we first reach it.
-    """
-    with suppress(ConvergenceError):
-        return objective.maximise(start, hold)
-    found = [objective.maximise(start, hold, None, 1e-3)]
-    places = np.arange(len(start))
-    still = places < 0 if hold.still is None else hold.still
-    for this in (places == k for k in objective.roots):
-        with suppress(ConvergenceError, np.linalg.LinAlgError):
-            found.append(objective.maximise(found[0].theta * ~this, Hold(still | this)))
-    return min(found, key=lambda point: point.deviance)
+            matrix = matrix - np.outer(expected, expected) / (step @ expected)
+    return Gram(matrix)
 
 
 def highest(objective: Objective, point: Point, hold: Hold = FREE) -> Point:
@@ -141,13 +106,12 @@ def highest(objective: Objective, point: Point, hold: Hold = FREE) -> Point:
     With unequal groups there can be one maximum at zero and another inside.
     """
     places = np.arange(len(point.theta))
-    still = places < 0 if hold.still is None else hold.still
     for k in objective.roots:
         root, far, this = point.theta[k], objective.strides[k], places == k
-        if still[k] or root**2 * point.information.diag()[k] > 24:
+        if np.any(hold.still & this) or root**2 * point.information.diag()[k] > 24:
             continue
         zeros = np.isin(places, objective.roots) & (point.theta == 0)
-        at_zero = hold._replace(still=still | zeros | this)
+        at_zero = hold._replace(still=hold.still | zeros | this)
         with suppress(ConvergenceError, np.linalg.LinAlgError):
             edge = objective.maximise(point.theta * ~this, at_zero, point, ROUGH)
             if edge.deviance > point.deviance + ROUGH:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from glmtext.algebra.basis import Basis
 from glmtext.algebra.matrix import ModelMatrix
@@ -51,15 +52,22 @@ class Separation:
         """For new rows: -inf or inf where the predictor has no estimate; else 0."""
         return self._towards(matrix.along(self.null))
 
-    def check_rounding(self, matrix: ModelMatrix, errors: Array) -> None:
-        """Refuse a fit whose huge coefficients have blurred the other rows."""
-        if np.abs(errors).max(initial=0) > 1e-4:
-            infinite = [matrix.names[j] for j in np.flatnonzero(self.limits)]
-            raise DataError(
-                f"No finite estimate exists for {listed(infinite)}, and the others are "
-                "lost in rounding error, because a covariate is far from 0 for its "
-                "spread. Subtract its mean: level by level, if each has a slope."
-            )
+
+def separated_rows(basis: Basis, signs: Array, theta: Array) -> Separation | None:
+    """Of one predictor, unless its huge coefficients have blurred the other rows."""
+    if not signs.any():
+        return None
+    matrix, coef = basis.matrix, basis.contrasts.predictor(theta)
+    found = find_separation(matrix, basis.kept, signs, coef)
+    errors = matrix.times(coef) - basis.design.predictor(theta)
+    if found and np.any(np.abs(errors[signs == 0]) > 1e-4):
+        infinite = listed(matrix.names[j] for j in np.flatnonzero(found.limits))
+        raise DataError(
+            f"No finite estimate exists for {infinite}, and the others are "
+            "lost in rounding error, because a covariate is far from 0 for its "
+            "spread. Subtract its mean: level by level, if each has a slope."
+        )
+    return found
 
 
 def find_separation(
@@ -102,26 +110,29 @@ def _separate_most(cone: Any) -> Array:
     from scipy.optimize import linprog
 
     rows, k = cone.shape
-    return linprog(
-        np.concatenate([np.zeros(k), -np.ones(rows)]),
-        sparse.hstack([-cone, sparse.eye_array(rows)]),
-        np.zeros(rows),
-        bounds=[(None, None)] * k + [(0, 1)] * rows,
-    ).x[:k]
+    cost, bounds = np.repeat([0, -1], [k, rows]), [(None, None)] * k + [(0, 1)] * rows
+    excess = sparse.hstack([-cone, sparse.eye_array(rows)])
+    return linprog(cost, excess, np.zeros(rows), bounds=bounds).x[:k]
 
 
-def separated_categories(
-    model: Model, matrix: ModelMatrix, theta: Array, kept: Array, coef: Array
-) -> Separation | None:
+def stacked(model: Model, basis: Basis) -> tuple[Array, Array]:
+    """For categories: every formula coefficient in theta, and which are not aliased."""
+    gaps = model.width - model.copies * basis.rank  # between thresholds
+    contrasts = block_diag(*[basis.contrasts.toarray()] * model.copies, np.eye(gaps))
+    return contrasts, np.append(np.tile(basis.kept, model.copies), np.ones(gaps, bool))
+
+
+def separated_categories(model: Model, basis: Basis, theta: Array) -> Separation | None:
     """Separation of the comparisons between categories, each like a binary row.
 
     Those that are not suspect matter only for their span, which a triangle holds.
     """
+    contrasts, kept = stacked(model, basis)
     step = 1 + 400_000 // len(kept) // len(model.designs)
     blocks: Any = [(rows, model.take(rows)) for rows in runs(len(model), step)]
     if not any(x.likelihood.faded(*x.predictors(theta)).any() for _, x in blocks):
         return None
-    columns, suspects = matrix.sparse().tocsr(), []
+    columns, suspects = basis.matrix.sparse().tocsr(), []
     triangle: Any = np.zeros((0, len(kept)))
     for rows, block in blocks:
         faded = block.likelihood.faded(*block.predictors(theta))
@@ -130,4 +141,4 @@ def separated_categories(
         suspects.append(comparisons[faded])
     both = np.vstack([triangle, *suspects])
     signs = 1.0 * (np.arange(len(both)) >= len(triangle))
-    return find_separation(ModelMatrix.of(both), kept, signs, coef)
+    return find_separation(ModelMatrix.of(both), kept, signs, contrasts @ theta)

@@ -40,12 +40,26 @@ def maximum(model: Model, hold: Hold = FREE) -> Point:
     return best if settled or hold.contrast is not None else _explore(model, best)
 
 
+def student_maximum(model: Model, response: str) -> Point:
+    """Student's likelihood grows without limit as df and the scale shrink together.
+
+    If there is no maximum on the way there, we stop at one degree of freedom.
+    """
+    last = np.append(np.zeros(model.width - 1), 1)
+    for hold in (FREE, Hold(contrast=last, value=1)):
+        with suppress(ConvergenceError):
+            return maximum(model, hold)
+    raise ConvergenceError(
+        "The t likelihood has no maximum: it grows without limit as the scale "
+        f"shrinks around rows of {response!r} that are fitted exactly. "
+        "There are too many tied responses, or too few rows for the terms."
+    )
+
+
 def plain(model: Model) -> Model:
     """The GLM that is left without any further predictor."""
-    own = model.likelihood
-    rows = Exponential(
-        own.family, own.link, own.y, own.precision, own.offset, own.exposure
-    )
+    x = model.likelihood
+    rows = Exponential(x.family, x.link, x.y, x.precision, x.offset, x.exposure)
     return replace(model, likelihood=rows).given(model.designs[0], *model.known[:1])
 
 
@@ -89,12 +103,10 @@ def _from_a_sample(model: Model) -> Iterator[Array]:
     yield theta
 
 
-def _regress(
-    model: Model, j: int, eta: Any, weight: Any = 1.0, score: Any = 0
-) -> Array:
-    """The coefficients of predictor j that come nearest to eta + score / weight."""
+def _regress(model: Model, j: int, eta: Any, weight: Any = 1.0, u: Any = 0) -> Array:
+    """The coefficients of predictor j that come nearest to eta + u / weight."""
     design, weight = model.designs[j], model.counted(weight)
-    right = design.transpose(weight * eta + model.counted(score))
+    right = design.transpose(weight * eta + model.counted(u))
     return made_positive(design.gram(weight)).solve(right)
 
 
@@ -128,7 +140,7 @@ def _one_peak(model: Model, point: Point) -> bool:
     rows = model.likelihood
     if isinstance(rows, StudentT):
         return point.theta[-1] != 0
-    if rows.concave or rows.family.discrete or len(model) > SAMPLE:
+    if rows.family.discrete or len(model) > SAMPLE:
         return True
     return bool(np.min(model.derivatives(point.theta).weight[0, 0]) >= 0)
 

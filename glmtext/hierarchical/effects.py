@@ -22,9 +22,10 @@ from glmtext.fitting.newton import Hold, made_positive
 from glmtext.fitting.regression import Estimate
 from glmtext.hierarchical.equations import find_mode, is_linear, joint_information
 from glmtext.hierarchical.hierarchy import Hierarchy
-from glmtext.hierarchical.nested import Nested
 from glmtext.hierarchical.population import discretised
 from glmtext.hierarchical.prior import Prior
+from glmtext.hierarchical.quadrature import Integrand, branches
+from glmtext.hierarchical.terms import Term
 from glmtext.messages import ConvergenceError
 
 
@@ -47,11 +48,8 @@ class Mixture(NamedTuple):
     def merged(self) -> "Mixture":
         """One law with the same three cumulants."""
         gap = self.mean - self.weight @ self.mean
-        moments = (
-            self.mean,
-            self.variance + gap**2,
-            self.third + gap * (3 * self.variance + gap**2),
-        )
+        third = self.third + gap * (3 * self.variance + gap**2)
+        moments = self.mean, self.variance + gap**2, third
         return Mixture(np.ones(1), *(self.weight[None] @ x for x in moments))
 
     def quantile(self, z: Array | float) -> Array:
@@ -62,23 +60,16 @@ class Mixture(NamedTuple):
         own = self.mean + sd * np.expm1(s * z - s * s / 2) / t
         if len(own) == 1:
             return own[0]
-        x = self.merged().quantile(z)
-        ends = [own.min(axis=0), own.max(axis=0)]
-        ratio = t / sd
+        x, low, high = self.merged().quantile(z), own.min(axis=0), own.max(axis=0)
+        x, ratio = np.clip(x, low, high), t / sd
         for _ in range(5):
-            x = np.clip(x, *ends)
-            grown = np.maximum(1 + (x - self.mean) * ratio, 1e-300)
-            score = np.log(grown) / s + s / 2
+            growth = np.maximum((x - self.mean) * ratio, np.nextafter(-1, 0))
+            score = np.log1p(growth) / s + s / 2
             reached = ndtri(self.weight @ ndtr(score))
-            slope = self.weight @ (
-                np.exp((reached**2 - score**2) / 2) * ratio / (s * grown)
-            )
-            ends = [
-                np.where(reached < z, x, ends[0]),
-                np.where(reached < z, ends[1], x),
-            ]
-            x = x + (z - reached) / slope
-            x = np.where((x >= ends[0]) & (x <= ends[1]), x, (ends[0] + ends[1]) / 2)
+            slopes = np.exp((reached**2 - score**2) / 2) * ratio / (s + s * growth)
+            low, high = np.where(reached < z, [x, high], [low, x])
+            x = x + (z - reached) / (self.weight @ slopes)
+            x = np.where((x >= low) & (x <= high), x, (low + high) / 2)
         return x
 
 
@@ -102,28 +93,36 @@ class Averaged:
     def mixture(self, x: Design, members: list[Membership]) -> Mixture:
         """Of x'beta + z'v in each row."""
         parts, powers, model = [], np.arange(1, 4)[:, None], self.hierarchy.model
-        ones = np.ones(len(x))
+        groups = [member.factor for member in members for _ in member.seen]
         for _, prior, mode, information, correction in self.nodes:
-            pairs = list(zip(prior.spreads, members, strict=True))
-            seen = [f for spread, m in pairs for f in spread.factors(m.factor, m.seen)]
-            new = [z for spread, m in pairs for z in spread.loadings.T @ m.new]
-            design = Design(x.dense, (*x.factors, *seen))
-            found = np.array(
-                [design.predictor(mode), design.leverage(information), np.zeros(len(x))]
-            )
-            for k, (factor, z) in enumerate(zip(seen, new, strict=True)):
-                own = correction[:, prior.design.slices[k]]
-                if own.any():
-                    found += factor.times(ones) ** powers * own[:, factor.codes]
-                if z.any():
-                    law = discretised(prior.laws[k], prior.phi[k])
-                    found += z**powers * _cumulants(*law)
+            seen = prior.loaded([member.seen for member in members])
+            factors = [replace(g, values=z) for g, z in zip(groups, seen, strict=True)]
+            design = Design(x.dense, (*x.factors, *factors))
+            found = np.zeros((3, len(x)))
+            found[:2] = design.predictor(mode), design.leverage(information)
+            for k, new in enumerate(prior.loaded([member.new for member in members])):
+                if (own := correction[:, prior.design.slices[k]]).any():
+                    found += seen[k] ** powers * own[:, groups[k].codes]
+                if new.any():
+                    v, mass = discretised(prior.laws[k], prior.phi[k])
+                    found += new**powers * _cumulants(v[:, None], mass[:, None])
             parts.append(found)
         mean, variance, third = np.stack(parts, axis=1)
         weight = softmax([node.log_weight for node in self.nodes])
         if "dispersion" in model.likelihood.predictors:  # so Student's, not normal
             variance *= 1 + 2.5 / max(len(model) - model.width, 1)
         return Mixture(weight, mean, np.abs(variance), third)
+
+    def of_effect(self, term: Term, weights: Array) -> Mixture:
+        """Of one combination of a term's effects, in each of its groups."""
+        x, n, members = self.hierarchy.basis.design, term.factor.size, []
+        for other in self.hierarchy.terms:
+            own, none = other is term, np.zeros((len(other.picks), n))
+            groups = Factor(np.arange(n) * own, other.factor.size)
+            seen = none + weights[:, None] if own else none
+            members.append(Membership(groups, seen, none))
+        blank = tuple(Factor(np.zeros(n, int), f.size, np.zeros(n)) for f in x.factors)
+        return self.mixture(Design(np.zeros((len(x.dense), n)), blank), members)
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -134,21 +133,14 @@ class Averaged:
         """
         objective, (point, _, still, _) = self.hierarchy.objective, self.estimate
         places, theta = objective.diagonals, point.theta.copy()
-        groups = np.array(
-            [term.factor.size for term in objective.terms for _ in term.picks]
-        )
-        centre = 2 * np.log(np.cosh(theta[places]))
-        errors = np.abs(point.information.diag()[places]) ** -0.5
-        sd = np.fmin(
-            np.fmax(2 * np.abs(np.tanh(theta[places])) * errors, np.sqrt(2 / groups)),
-            1.3,
-        )
+        s, errors = theta[places], np.abs(point.information.diag()[places]) ** -0.5
+        centre, sd = 2 * np.log(np.cosh(s)), 2 * np.abs(np.tanh(s)) * errors
+        sd = np.fmin(np.fmax(sd, np.sqrt(2 / objective.groups)), 1.3)
         if not (varied := sd > 0.1 * np.minimum(centre, 1)).any():
             return [self._node(0.0, theta)]
         places, centre, width = places[varied], centre[varied], 0.7 * sd[varied]
         hold = Hold(still | np.isin(np.arange(len(theta)), places))
-        nodes = []
-        near = objective(theta)
+        near, nodes = objective(theta), []
         below = expit(-centre / width)  # the share that would be negative
         for share, log_volume in _lattice(len(places)):
             share = below + (1 - below) * share
@@ -156,66 +148,47 @@ class Averaged:
             theta[places] = np.copysign(np.arccosh(np.exp(rho / 2)), theta[places])
             with suppress(ConvergenceError, np.linalg.LinAlgError):  # no mass there
                 best = objective.maximise(theta, hold, near, 0.01)
-                deviance = (
-                    best.deviance
-                    + made_positive(objective.precision(best), still).logdet
-                )
-                # phi has density 1 / (5 + phi / pivot).
-                log_prior = rho - np.log(5 + np.expm1(rho))
+                logdet = made_positive(objective.precision(best), still).logdet
+                density = np.exp(rho) / (5 + np.expm1(rho))  # 1 / (5 + phi / pivot)
                 if not is_linear(objective.model):  # and a factor 1 / (5 + Var v)
                     prior = objective.prior(best.theta)
-                    log_prior -= np.log(
-                        5 + prior.phi / [law.weight for law in prior.laws]
-                    )[varied]
-                log_weight = (
-                    log_volume
-                    + np.sum(log_prior - np.log(share * (1 - share)))
-                    - deviance / 2
-                )
+                    density /= 5 + (prior.phi / [x.weight for x in prior.laws])[varied]
+                log_weight = log_volume + np.log(density / (share * (1 - share))).sum()
+                log_weight -= (best.deviance + logdet) / 2
                 nodes.append(self._node(log_weight, best.theta))
         if not nodes:
             raise ConvergenceError("The posterior of the dispersions was not found.")
         return nodes
 
     def _node(self, log_weight: float, theta: Array) -> Node:
-        hierarchy, model = self.hierarchy, self.hierarchy.model
-        prior = hierarchy.objective.prior(theta, hierarchy.pivoted)
-        theta = theta[: model.width]
-        mode, z = find_mode(model, prior, theta, None), prior.design
+        model, prior = self.hierarchy.model, self.hierarchy.prior(theta)
+        mode, z = find_mode(model, prior, theta[: model.width], None), prior.design
         v, (eta, *others) = mode.theta, model.predictors(theta)
-        rows = model.likelihood(eta + z.predictor(v), *others, full=False)
-        _, information = joint_information(
-            model,
-            prior,
-            np.abs(rows.weight[0, 0]),
-            prior.each("curvature", v),
-            self.estimate.still,
-        )
-        correction = np.zeros((3, len(v)))
+        predictors, still = [eta + z.predictor(v), *others], self.estimate.still
+        weight = np.abs(model.likelihood(*predictors, full=False).weight[0, 0])
+        penalty = prior.each("curvature", v)
+        _, gram = joint_information(model, prior, weight, penalty, still)
+        correction, precision = np.zeros((3, len(v))), mode.information.diag()
         # Correct each layer by quadrature, with the other effects held.
         for k, at in enumerate(() if is_linear(model) else z.slices):
-            alone = Prior(
-                Design.of(z.factors[k]), prior.laws[k : k + 1], prior.phi[k : k + 1], []
-            )
-            given = replace(
-                model, known=(z.predictor(v) - alone.design.predictor(v[at]),)
-            )
-            correction[:, at] = Nested(alone.design).cumulants(
-                given, alone, theta, v[at]
-            )
-            correction[:2, at] -= v[at], 1 / mode.information.diag()[at]
-        return Node(
-            log_weight,
-            prior,
-            np.append(theta[model.places[0]], v),
-            information,
-            correction,
-        )
+            one = Design.of(z.factors[k])
+            alone = Prior(one, prior.laws[k : k + 1], prior.phi[k : k + 1], [])
+            own = one.gram(np.zeros(len(one))).plus(precision[at])
+            peak = mode._replace(theta=v[at], information=own)
+            for branch in branches(one):
+                h = Integrand(branch, model, predictors, alone, peak)
+                law = h([61 if len(model) < 20_000 else 16])
+                found = _cumulants(law.nodes[0][0], law.chances[0][:, 0])
+                correction[:, at.start + branch.levels[0]] = found
+            correction[:2, at] -= v[at], 1 / precision[at]
+        joint = np.append(theta[model.places[0]], v)
+        return Node(log_weight, prior, joint, gram, correction)
 
 
 def _cumulants(v: Array, mass: Array) -> Array:
-    mean = mass @ v
-    return np.array([[mean], [mass @ (v - mean) ** 2], [mass @ (v - mean) ** 3]])
+    """The first three, of the discrete law in each column."""
+    mean = np.sum(mass * v, axis=0)
+    return np.array([mean, *(np.sum(mass * (v - mean) ** k, axis=0) for k in (2, 3))])
 
 
 def _lattice(dimensions: int) -> list[tuple[Array, float]]:

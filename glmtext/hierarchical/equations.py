@@ -39,11 +39,8 @@ class Effects(NamedTuple):
 def is_linear(model: Model) -> bool:
     """Whether the h-likelihood is quadratic in normal effects."""
     rows = model.likelihood
-    return (
-        rows.family is families.normal
-        and rows.link is links.identity
-        and rows.exposure is None
-    )
+    additive = rows.link is links.identity and rows.exposure is None
+    return additive and rows.family is families.normal
 
 
 def solve_equations(rows: Model, prior: Prior, start: Array) -> Point:
@@ -73,12 +70,10 @@ def solve_equations(rows: Model, prior: Prior, start: Array) -> Point:
 def find_mode(model: Model, prior: Prior, theta: Array, last: Effects | None) -> Point:
     """The effects given theta, starting from where the last mode would have moved."""
     rows = model.given(prior.design, *model.predictors(theta))
-    if last is not None:
-        change = (theta - last.theta)[: last.pull.shape[1]]
+    if last is not None and not is_linear(model):
+        moved = last.v - last.pull @ (theta - last.theta)[: last.pull.shape[1]]
         with suppress(ConvergenceError):  # that suited very different parameters
-            return solve_equations(
-                rows, prior, prior.carried(last.v - last.pull @ change, last.prior)
-            )
+            return solve_equations(rows, prior, prior.carried(moved, last.prior))
     return solve_equations(rows, prior, np.zeros(prior.design.width))
 
 
@@ -88,72 +83,6 @@ def joint_information(
     """[X, Z] and the whole matrix of the equations, given W0 and W1."""
     x = model.designs[0]
     design = replace(x, factors=x.factors + prior.design.factors, nesting=None)
-    gram = design.gram(model.counted(weight)).plus(
-        np.append(np.zeros(x.width), penalty)
-    )
+    penalties = np.append(np.zeros(x.width), penalty)
+    gram = design.gram(model.counted(weight)).plus(penalties)
     return design, made_positive(gram, np.pad(still[: x.width], (0, len(penalty))))
-
-
-def posterior_squares(
-    prior: Prior, v: Array, inverse: Gram, diagonal: Array
-) -> list[Array]:
-    """For each term, E `squares` summed over its groups, given their diagonal."""
-    totals = []
-    for spread, layers, at, _ in prior.parts:
-        k, places = len(spread.sd), prior.design.slices[layers]
-        u = v[at].reshape(k, -1) / spread.sd[:, None]
-        total = u @ u.T
-        for i, j in zip(*np.nonzero(np.tri(k, k, -1)), strict=True):
-            total[i, j] += inverse.paired(places[i], places[j]).sum() / (
-                spread.sd[i] * spread.sd[j]
-            )
-            total[j, i] = total[i, j]
-        np.fill_diagonal(total, diagonal[at].reshape(k, -1).sum(axis=1))
-        totals.append(total)
-    return totals
-
-
-def average_information(
-    model: Model,
-    prior: Prior,
-    gram: Gram,
-    weight: dict[tuple[int, int], Any],
-    v: Array,
-    penalty: Array,
-) -> tuple[Array, Array, Array]:
-    """X'V^-1 X for beta, and the mean of observed and expected for the dispersions.
-
-    Also returns minus the derivative of the score of v in every parameter, and H^-1
-    times that. All three are exact only in the linear mixed model.
-    """
-    z = prior.design
-    width = model.width
-    p = model.location
-    slopes = prior.each("slope", v) * prior.repeated(prior.phi)
-    cross = np.zeros((width + prior.parts[-1][3].stop, z.width))
-    for j, (design, at) in enumerate(zip(model.designs, model.places, strict=True)):
-        cross[at] += design.cross(z, model.counted(weight[0, j]))
-    for spread, _, at, own in prior.parts:
-        cross[width:][own, at] = -spread.cross(slopes[at].reshape(len(spread.sd), -1))
-    pull = gram.solve(cross.T)
-    information = -cross @ pull
-    information[width:, width:] += cross[width:] / penalty @ cross[width:].T
-    information[p:, p:] /= 2
-    complete = model.information(weight).toarray()
-    information[:width, :width] += complete
-    k = model.places[0].stop
-    if np.any(information.diagonal()[:k] < 1e-6 * complete.diagonal()[:k]):  # cancelled
-        within = centred(model.designs[0], z, pull[:, :k])
-        information[:k, :k] = (
-            within.square(model.counted(weight[0, 0]))
-            + pull[:, :k].T * penalty @ pull[:, :k]
-        )
-    return information, cross, pull
-
-
-def centred(x: Design, z: Design, pull: Array) -> Design:
-    """X - Z pull: what a change of beta does to the rows, once the effects respond."""
-    dense = np.array(x.toarray().T, order="C")
-    for factor, at in zip(z.factors, z.slices, strict=True):
-        dense -= factor.times(pull[at].T.take(factor.codes, axis=1))
-    return Design(dense)

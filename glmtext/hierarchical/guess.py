@@ -1,5 +1,7 @@
 """Starting values for a hierarchy, from the residuals of the fit without effects."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from glmtext.algebra.design import Factor
@@ -12,13 +14,12 @@ from glmtext.hierarchical.terms import Term
 
 
 def first_guess(
-    model: Model, terms: list[Term], theta: Array, nobs: int
+    model: Model, terms: Sequence[Term], theta: Array, nobs: int
 ) -> tuple[Array, list[float]]:
     """That fit's theta, adjusted and extended by each term's s; and the pivots."""
     rows, theta = model.likelihood, theta.copy()
     d = rows(*model.predictors(theta), full=False)
-    score, scale = d.score[0], 1.0
-    weight = np.abs(model.counted(d.weight[0, 0] if d.expected is None else d.expected))
+    score, weight, scale = d.score[0], model.counted(d.fisher), 1.0
     if not rows.family.discrete and len(model.designs) > 1:
         total = min(-2 * d.loglik.sum(), np.sum(score**2 / weight, where=weight > 0))
         factors = [factor for term in terms for factor in term.factors]

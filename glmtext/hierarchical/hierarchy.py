@@ -1,5 +1,6 @@
 """A regression with random effects, and the maximum of its likelihood: chapter 25."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,116 +15,43 @@ from glmtext.fitting.model import Model
 from glmtext.fitting.newton import Hold, Point
 from glmtext.fitting.regression import Estimate, Regression
 from glmtext.fitting.restricted import Restricted
-from glmtext.fitting.search import climb, highest
+from glmtext.fitting.search import highest
 from glmtext.fitting.starts import maximum, plain
+from glmtext.hierarchical.compression import compressed
 from glmtext.hierarchical.equations import is_linear
 from glmtext.hierarchical.guess import first_guess
 from glmtext.hierarchical.integrated import Integrated, choose_integral, random_design
-from glmtext.hierarchical.linear import Augmented, compressed
+from glmtext.hierarchical.prior import Prior, triangle
 from glmtext.hierarchical.terms import Term
 from glmtext.messages import ConvergenceError, DataError
 
 FEW_ROWS = 100  # with fewer, several dispersions can have distant maxima
+ENDLESS = (
+    "The fit did not converge. The likelihood may keep rising as a group dispersion "
+    "grows or the residual dispersion vanishes, as it does when the groups and "
+    "covariates together fit every row exactly: try fewer terms."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy(Regression):
     """Its `terms` are not empty, and its `method` may be REML or EQL."""
 
-    @cached_property
-    def _reduced(self) -> tuple[Model, list[Term], dict[int, list[Array]]]:
-        """The fewest rows that have the same likelihood, and the nesting of Z."""
-        model, terms, z = self.model, list(self.terms), random_design(list(self.terms))
-        check_size(model.width + z.without(z.chain).width)
-        cells = z.factors[next(iter(z.chain))]
-        simple = (
-            is_linear(model) and len(self.bases) == 1 and not model.designs[0].factors
-        )
-        if (
-            simple
-            and len(z.chain) == len(z.factors)
-            and len(model) > 1000 + 2 * cells.size * len(z.chain)
-        ):
-            model, terms = compressed(model, terms, cells)
-        return model, terms, z.chain
-
-    @cached_property
-    def without_effects(self) -> Estimate:
-        """The fit with every group dispersion at zero, which decides separation."""
-        model = self._reduced[0]
-        if not is_linear(model):
-            return super().estimate()
-        point = maximum(plain(model))
-        theta = np.pad(point.theta, (0, model.width - len(point.theta)))
-        return Estimate(point._replace(theta=theta), {}, np.zeros(model.width, bool))
-
-    @cached_property
-    def _guess(self) -> tuple[Array, list[float]]:
-        model, terms, _ = self._reduced
-        theta = self.without_effects.point.theta
-        return first_guess(model, terms, theta, len(self.rows))
-
-    @cached_property
-    def pivoted(self) -> list[Term]:
-        """The terms with their pivots."""
-        return [
-            replace(t, pivot=c) for t, c in zip(self.terms, self._guess[1], strict=True)
-        ]
-
-    @cached_property
-    def objective(self) -> Integrated:
-        """The marginal likelihood."""
-        model, terms, nesting = self._reduced
-        terms = [
-            replace(t, pivot=c) for t, c in zip(terms, self._guess[1], strict=True)
-        ]
-        integral = (
-            Augmented(len(self.rows))
-            if is_linear(model)
-            else choose_integral(model, terms)
-        )
-        return Integrated(model, terms, nesting, integral, len(self.rows))
-
-    def with_mean(self, basis: Basis, shift: Any = None) -> "Hierarchy":
-        """The pivots stay, so that s means the same in both models."""
-        return replace(super().with_mean(basis, shift), terms=tuple(self.pivoted))
-
-    def informative(self) -> Array:
-        """The rows that infinite coefficients do not fit exactly."""
-        separation = self.without_effects.separations.get("mean")
-        if separation is None or self.likelihood.categories:
-            return np.ones(len(self.rows), bool)
-        return separation.drift(self.bases["mean"].matrix) == 0
-
     def estimate(self) -> Estimate:
-        """By the chosen method."""
-        objective = self.objective
-        theta = self._guess[0].copy()
-        _, separations, still, _ = self.without_effects
-        still = np.pad(still, (0, len(theta) - len(still)))
-        if not self.informative().any():
-            theta[: self.model.width] = self.without_effects.point.theta
-            theta[self.model.width :] = 0
-            point = self.without_effects.point._replace(
-                theta=theta, information=Gram(np.eye(len(theta)))
-            )
+        """From a first guess, climb the likelihood that the method calls for."""
+        point, separations, still, _ = self.without_effects
+        objective, start = self.objective, self._guess[0]
+        extra = (0, len(start) - len(still))
+        still = np.pad(still, extra)
+        if not self.informative:  # so every group dispersion is put at 0
+            theta, unit = np.pad(point.theta, extra), Gram(np.eye(len(start)))
+            point = point._replace(theta=theta, information=unit)
             return Estimate(point, separations, still)
-        direct = self.method == "eql" or (
-            self.method == "reml" and is_linear(self.model)
-        )
-        try:
-            point = self._best(
-                objective.with_free(~still) if direct else objective, theta, still
-            )
-        except ConvergenceError:
-            raise ConvergenceError(
-                "The fit did not converge. The likelihood may keep rising as a group "
-                "dispersion grows or the residual dispersion vanishes, as it does "
-                "when the groups and covariates together fit every row exactly: "
-                "try fewer terms."
-            ) from None
+        direct = self.method != "ml" and self._has_own_score
+        objective = objective.with_free(~still) if direct else objective
+        point = best_peak(objective, start, Hold(still))
         for term, at in zip(objective.terms, objective.places, strict=True):
-            if term.law.tilt and term.pivot * np.sinh(point.theta[at.start]) ** 2 > 1e4:
+            if term.law.tilt and triangle(term, point.theta[at]).item() ** 2 > 1e4:
                 raise DataError(
                     f"The groups of {term.grouping!r} differ more than any inverse "
                     "gamma law with a finite mean allows, so no estimate exists. "
@@ -135,54 +63,91 @@ class Hierarchy(Regression):
                 return self._by_reml(estimate)
         return estimate
 
-    def _best(self, objective: Integrated, start: Array, still: Array) -> Point:
-        hold, roots = Hold(still), objective.roots
-        several = len(objective.diagonals) > 1
-        point = (
-            climb(objective, start, hold)
-            if several
-            else objective.maximise(start, hold)
-        )
-        point = highest(objective, point, hold)
-        if (
-            len(roots) > 1
-            and len(self.rows) < FEW_ROWS
-            and not point.theta[roots].all()
-        ):
-            with suppress(ConvergenceError):  # terms can also stand or fall together
-                start = point.theta.copy()
-                start[objective.diagonals] = 2
-                other = highest(objective, objective.maximise(start, hold), hold)
-                point = other if other.deviance < point.deviance - 1e-3 else point
-        tiny = (np.abs(point.theta) < 1e-6) & (
-            np.arange(len(start)) >= self.model.width
-        )
-        return point._replace(theta=point.theta * ~tiny)
+    @cached_property
+    def objective(self) -> Integrated:
+        """The marginal likelihood."""
+        model, terms = self._reduced[0], self._pivoted(self._reduced[1])
+        integral = choose_integral(model, terms, len(self.rows))
+        return Integrated(model, terms, integral, len(self.rows))
+
+    @cached_property
+    def without_effects(self) -> Estimate:
+        """The fit with every group dispersion at zero, which decides separation."""
+        model = self._reduced[0]
+        if not is_linear(model):
+            return super().estimate()
+        point = maximum(plain(model))
+        theta = np.append(point.theta, np.zeros(model.width - len(point.theta)))
+        return Estimate(point._replace(theta=theta), {}, np.zeros(model.width, bool))
+
+    @cached_property
+    def undecided(self) -> Array:
+        """The rows that infinite coefficients do not fit exactly."""
+        separation = self.without_effects.separations.get("mean")
+        if separation is None or self.likelihood.categories:
+            return np.ones(len(self.rows), bool)
+        return separation.drift(self.basis.matrix) == 0
+
+    @property
+    def informative(self) -> bool:  # type: ignore[override]
+        """Whether any row is left to say how the groups vary."""
+        return bool(self.undecided.any())
+
+    @cached_property
+    def _reduced(self) -> tuple[Model, Sequence[Term]]:
+        """The fewest rows that have the same likelihood."""
+        model, z = self.model, random_design(self.terms)
+        check_size(model.width + z.without(z.chain).width)
+        cells, nested = z.factors[next(iter(z.chain))], len(z.chain) == len(z.factors)
+        simple = len(self.bases) == 1 and not self.basis.design.factors
+        worthwhile = len(model) > 1000 + 2 * cells.size * len(z.chain)
+        if is_linear(model) and nested and simple and worthwhile:
+            return compressed(model, self.terms, cells)
+        return model, self.terms
+
+    @cached_property
+    def _guess(self) -> tuple[Array, list[float]]:
+        theta = self.without_effects.point.theta
+        return first_guess(*self._reduced, theta, len(self.rows))
+
+    def _pivoted(self, terms: Sequence[Term]) -> tuple[Term, ...]:
+        pairs = zip(terms, self._guess[1], strict=True)
+        return tuple(replace(term, pivot=pivot) for term, pivot in pairs)
+
+    def prior(self, theta: Array) -> Prior:
+        """The law of the effects, with a design for all the rows."""
+        return self.objective.prior(theta, self._pivoted(self.terms))
+
+    def with_mean(self, basis: Basis, shift: Any = None) -> "Hierarchy":
+        """The pivots stay, so that s means the same in both models."""
+        return replace(super().with_mean(basis, shift), terms=self._pivoted(self.terms))
+
+    @property
+    def _has_own_score(self) -> bool:
+        """Whether the restricted likelihood can be climbed without differences."""
+        return self.method == "eql" or is_linear(self.model)
 
     def _by_reml(self, estimate: Estimate) -> Estimate:
         """The dispersions from Cox and Reid's criterion, and beta by ML given them."""
         objective, p = self.objective, self.model.location
         best = self.restricted(estimate).maximise(1e-8 + 10 * estimate.point.tolerance)
-        theta = np.append(best.state.centre.theta[:p], best.theta)
-        theta[objective.roots] *= (
-            np.abs(theta / objective.strides)[objective.roots] > 3e-3
+        theta, roots = (
+            np.append(best.state.centre.theta[:p], best.theta),
+            objective.roots,
         )
+        theta[roots] *= np.abs(theta / objective.strides)[roots] > 3e-3
         hold = Hold(estimate.still | (np.arange(len(theta)) >= p))
-        return estimate._replace(
-            point=objective.maximise(theta, hold, best.state.centre), restricted=best
-        )
+        point = objective.maximise(theta, hold, best.state.centre)
+        return estimate._replace(point=point, restricted=best)
 
     def restricted(self, estimate: Estimate) -> Restricted:
-        """In the linear model, and for EQL, it has a score of its own."""
-        if self.method != "eql" and not is_linear(self.model):
+        """The likelihood of the dispersions alone."""
+        if not self._has_own_score:
             return super().restricted(estimate)
         objective, point = self.objective.with_free(~estimate.still), estimate.point
         if estimate.restricted is None:
-            start, roots = point.theta.copy(), objective.diagonals
-            start[roots] = np.copysign(
-                np.maximum(np.abs(start[roots]), 0.3), start[roots]
-            )
-            point = self._best(objective, start, estimate.still)
+            start = objective.floored(point.theta, 0.3)
+            point = best_peak(objective, start, Hold(estimate.still))
         return Restricted(objective, point, estimate.still, adjusted=True)
 
     def information(self, estimate: Estimate) -> Gram:
@@ -191,3 +156,40 @@ class Hierarchy(Regression):
             return self.objective.precision(estimate.point)
         ridge = 1e-6 * (np.arange(len(estimate.still)) >= self.model.width)
         return self.objective.observed(estimate.point).plus(ridge)
+
+
+def best_peak(objective: Integrated, start: Array, hold: Hold) -> Point:
+    """The highest maximum that can be found, with negligible variances set to 0."""
+    try:
+        point = highest(objective, _climb(objective, start, hold), hold)
+    except ConvergenceError:
+        raise ConvergenceError(ENDLESS) from None
+    roots = point.theta[objective.roots]
+    if objective.nobs < FEW_ROWS and len(roots) > 1 and not roots.all():
+        start = point.theta.copy()  # terms can also stand or fall together
+        start[objective.diagonals] = 2
+        with suppress(ConvergenceError):
+            other = highest(objective, objective.maximise(start, hold), hold)
+            point = other if other.deviance < point.deviance - 1e-3 else point
+    s = point.theta[objective.model.width :]
+    s[np.abs(s) < 1e-6] = 0
+    return point
+
+
+def _climb(objective: Integrated, start: Array, hold: Hold) -> Point:
+    """A maximum, even if two dispersions are so alike that they make a ridge.
+
+    Such a ridge is too flat and winding to follow. It ends where a variance is 0,
+    so we take the best of its ends and of the point at which we first reach it.
+    """
+    try:
+        return objective.maximise(start, hold)
+    except ConvergenceError:
+        if len(objective.diagonals) == 1:
+            raise
+    found = [objective.maximise(start, hold, None, 1e-3)]
+    for this in np.eye(len(start), dtype=bool)[objective.roots]:
+        with suppress(ConvergenceError, np.linalg.LinAlgError):
+            end = objective.maximise(found[0].theta * ~this, Hold(hold.still | this))
+            found.append(end)
+    return min(found, key=lambda point: point.deviance)

@@ -3,13 +3,14 @@
 theta holds the coefficients of every predictor, and then each term's s.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from glmtext.algebra.design import Chain, Design, find_chain
+from glmtext.algebra.design import Design, find_chain
 from glmtext.algebra.gram import Gram
 from glmtext.arrays import Array, spans
 from glmtext.fitting.model import Model
@@ -19,7 +20,7 @@ from glmtext.hierarchical.equations import is_linear
 from glmtext.hierarchical.linear import Augmented
 from glmtext.hierarchical.nested import Nested
 from glmtext.hierarchical.prior import Prior, Spread, lower
-from glmtext.hierarchical.propagation import Crossed, Integral
+from glmtext.hierarchical.propagation import Crossed
 from glmtext.hierarchical.terms import Term
 from glmtext.hierarchical.totals import Totals, has_totals
 
@@ -27,31 +28,25 @@ FLOOR = 1e-4  # nearer to 0 than this, a Taylor series in s is better than the f
 BUDGET = 3e8  # nodes times rows, for one evaluation by quadrature
 
 
-def random_design(terms: list[Term]) -> Design:
+def random_design(terms: Sequence[Term]) -> Design:
     """The pattern of Z."""
     return Design.of(*(term.factor for term in terms for _ in term.picks))
 
 
-def choose_integral(model: Model, terms: list[Term]) -> Any:
+def choose_integral(model: Model, terms: Sequence[Term], nobs: int) -> Any:
     """The most exact way there is to integrate these effects out."""
     if is_linear(model):
-        return Augmented(len(model))
-    left = list(range(len(terms)))
-    sets: list[tuple[list[int], Chain, Integral]] = []
-    while left:
+        return Augmented(nobs)
+    left, sets = list(range(len(terms))), []
+    while left:  # take the longest chain of nested terms that quadrature can afford
         chain = [left[k] for k in find_chain(tuple(terms[k].factor for k in left))]
         depths = np.cumsum([len(terms[k].picks) for k in chain])
-        chosen = sorted(
-            k
-            for k, d in zip(chain, depths, strict=True)
-            if 6.0**d * len(model) < BUDGET
-        )
+        chosen = sorted(chain[: np.sum(6.0**depths * nobs < BUDGET)])
         left = [k for k in left if k not in (chosen or chain[:1])]
         if own := [terms[k] for k in chosen]:
             z = random_design(own)
-            sets.append(
-                (chosen, z.chain, Totals(own) if has_totals(model, own) else Nested(z))
-            )
+            exact = Totals(own) if has_totals(model, own) else Nested(z)
+            sets.append((chosen, z.chain, exact))
     return sets[0][2] if sets and len(sets[0][0]) == len(terms) else Crossed(sets)
 
 
@@ -60,12 +55,11 @@ class Integrated:
     """An `Objective`: a model whose random effects have been integrated out."""
 
     model: Model
-    terms: list[Term]
-    nesting: Any
+    terms: Sequence[Term]
     integral: Any
     nobs: int
 
-    @property
+    @cached_property
     def location(self) -> int:
         """The number of coefficients."""
         return self.model.location
@@ -78,15 +72,20 @@ class Integrated:
     @cached_property
     def diagonals(self) -> Array:
         """The places of the s that stand on the diagonal of their R."""
-        pairs = zip(self.terms, self.places, strict=True)
-        return np.concatenate(
-            [
-                at.start + np.flatnonzero(np.equal(*lower(len(t.picks))))
-                for t, at in pairs
-            ]
-        )
+        on = np.concatenate([np.equal(*lower(len(term.picks))) for term in self.terms])
+        return self.model.width + np.flatnonzero(on)
 
-    @property
+    @cached_property
+    def groups(self) -> Array:
+        """The number of groups that each of those describes."""
+        return np.array([factor.size for factor in self.pattern.factors])
+
+    @cached_property
+    def pattern(self) -> Design:
+        """That of Z, which knows how its factors are nested."""
+        return random_design(self.terms)
+
+    @cached_property
     def roots(self) -> list[int]:
         """Any overdispersion, and each term's last s: its sign is idle."""
         return [*self.model.roots, *(at.stop - 1 for at in self.places)]
@@ -94,44 +93,36 @@ class Integrated:
     @cached_property
     def strides(self) -> Array:
         """An s is like the log of a standard deviation."""
-        return np.append(
-            self.model.strides, np.ones(self.places[-1].stop - self.model.width)
-        )
+        return np.append(self.model.strides, np.ones(sum(t.size for t in self.terms)))
 
-    def floored(self, theta: Array) -> Array:
+    def floored(self, theta: Array, floor: float = FLOOR) -> Array:
         """With every dispersion large enough to divide by."""
         theta, s = theta.copy(), theta[self.diagonals]
-        theta[self.diagonals] = np.copysign(np.maximum(np.abs(s), FLOOR), s)
+        theta[self.diagonals] = np.copysign(np.maximum(np.abs(s), floor), s)
         return theta
 
     def prior(self, theta: Array, terms: Any = None) -> Prior:
         """The law of the effects."""
         theta = self.floored(theta)
         pairs = zip(terms or self.terms, self.places, strict=True)
-        return Prior.of([Spread(term, theta[at]) for term, at in pairs], self.nesting)
+        spreads = [Spread(term, theta[at]) for term, at in pairs]
+        return Prior.of(spreads, self.pattern.chain)
 
     def __call__(self, theta: Array, near: Point | None = None) -> Point:
         """The log-likelihood, less the constant of the rows."""
-        own = theta[: self.model.width]
-        point = self.integral(
-            self.model, self.prior(theta), own, near.state if near else None
-        )
+        own, last = theta[: self.model.width], near.state if near else None
+        point = self.integral(self.model, self.prior(theta), own, last)
         back = theta - self.floored(theta)
         score = point.score - point.information.square @ back
-        rough = 1e3 if isinstance(self.integral, Crossed) else 1
-        return point._replace(
-            theta=theta,
-            deviance=point.deviance - (point.score + score) @ back,
-            score=score,
-            tolerance=rough * min(1e-12 * self.nobs * (1 + self.nobs / 1000), 1e-5),
-        )
+        deviance = point.deviance - (point.score + score) @ back
+        tolerance = min(1e-12 * self.nobs * (1 + self.nobs / 1000), 1e-5)
+        if isinstance(self.integral, Crossed):
+            tolerance *= 1e3
+        point = point._replace(theta=theta, deviance=deviance, score=score)
+        return point._replace(tolerance=tolerance)
 
     def maximise(
-        self,
-        start: Array,
-        hold: Hold = FREE,
-        near: Point | None = None,
-        tolerance: float = 0.0,
+        self, start: Array, hold: Hold = FREE, near: Any = None, tolerance: float = 0.0
     ) -> Point:
         """The maximum that is nearest to `start`."""
         return search(self, start, hold, near, self.strides, tolerance)

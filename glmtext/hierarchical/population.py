@@ -38,11 +38,8 @@ def nodes(unseen: list[Unseen]) -> Iterator[tuple[Array, Array]]:
     their sum is condensed again after each, so that the nodes do not multiply.
     """
     sd = np.sqrt(sum(phi * z**2 for law, phi, z in unseen if law is laws.normal))
-    others = [
-        (law, phi, z != 0)
-        for law, phi, z in unseen
-        if law is not laws.normal and z.any()
-    ]
+    others = [(law, phi, z != 0) for law, phi, z in unseen if law is not laws.normal]
+    others = [other for other in others if other[2].any()]
     pattern = sum(2**k * absent for k, (_, _, absent) in enumerate(others))
     spread = np.sum([law.variance(1 / np.array(phi)) for law, phi, _ in others]) ** 0.5
     v, mass = np.zeros((2, 2 ** len(others), _enough(spread)))
@@ -51,9 +48,8 @@ def nodes(unseen: list[Unseen]) -> Iterator[tuple[Array, Array]]:
         for k, (law, phi, _) in enumerate(others):
             if code >> k & 1:
                 own, chance = discretised(law, phi)
-                v[code], mass[code] = _condensed(
-                    np.add.outer(v[code], own), np.outer(mass[code], chance), v.shape[1]
-                )
+                sums, chances = np.add.outer(v[code], own), np.outer(mass[code], chance)
+                v[code], mass[code] = _condensed(sums, chances, v.shape[1])
     z, chance = np.polynomial.hermite_e.hermegauss(_enough(np.max(sd, initial=0)))
     for shift, share in zip(z, chance / chance.sum(), strict=True):
         for own, weight in zip(v.T, mass.T, strict=True):

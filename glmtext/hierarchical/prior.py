@@ -11,6 +11,7 @@ logarithm far from it.
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,18 @@ def triangle(term: Term, s: Array) -> Array:
     return root
 
 
+def turned(term: Term, s: Array, weights: Array) -> tuple[Term, Array]:
+    """The same law in rotated effects, of which this combination comes first."""
+    if len(weights) == 1:
+        return term, s
+    turn = np.linalg.qr(weights[:, None], mode="complete").Q.T
+    root = np.linalg.qr((turn @ triangle(term, s)).T).R.T
+    root = root * np.where(root.diagonal() < 0, -1, 1) / np.sqrt(term.pivot)
+    return replace(term, columns=turn @ term.columns), np.arcsinh(
+        root[lower(len(root))]
+    )
+
+
 class Spread:
     """One term's log density as a function of s, with the effects T v held still.
 
@@ -42,13 +55,14 @@ class Spread:
         self.term, self.s, self.sd = term, s, root.diagonal()
         self.loadings, self.constants = root / self.sd, term.law.constant(self.sd**2)
         self.turns = np.zeros((len(s), *root.shape))  # R^-1 dR/ds
-        self.turns[range(len(s)), :, j] = (
-            np.linalg.inv(root)[:, i] * np.sqrt(term.pivot) * np.cosh(s)
-        ).T
+        slopes = np.sqrt(term.pivot) * np.cosh(s)
+        self.turns[range(len(s)), :, j] = (np.linalg.inv(root)[:, i] * slopes).T
         self.centre = -2 * self.constants[1, 0] * np.eye(len(root))  # E squares
 
-    def factors(self, factor: Factor, columns: Array | None) -> list[Factor]:
-        """Z T, for rows in these groups with these covariates."""
+    @property
+    def factors(self) -> list[Factor]:
+        """The columns of Z T."""
+        factor, columns = self.term.factor, self.term.columns
         if columns is None:
             return [factor]
         return [replace(factor, values=z) for z in self.loadings.T @ columns]
@@ -97,26 +111,30 @@ class Prior:
     @classmethod
     def of(cls, spreads: list[Spread], nesting: Chain | None = None) -> "Prior":
         """From each term at its own s."""
-        factors = [f for x in spreads for f in x.factors(x.term.factor, x.term.columns)]
+        factors = [f for x in spreads for f in x.factors]
         laws = [x.term.law for x in spreads for _ in x.sd]
         phi = np.concatenate([x.sd for x in spreads]) ** 2
         return cls(Design.of(*factors, nesting=nesting), laws, phi, spreads)
 
     @cached_property
+    def s(self) -> Array:
+        """The parameters of all the terms, with which theta ends."""
+        return np.concatenate([spread.s for spread in self.spreads])
+
+    @cached_property
     def parts(self) -> list[tuple[Spread, slice, slice, slice]]:
-        """Each term, with the places of its layers, its effects and its parameters."""
-        sizes = [
-            (len(x.sd), len(x.sd) * x.term.factor.size, len(x.s)) for x in self.spreads
-        ]
-        places = map(spans, zip(*sizes, strict=True))
-        return list(zip(self.spreads, *places, strict=True))
+        """Each term, with the places of its layers, its effects and its s in theta."""
+        layers = spans(len(x.sd) for x in self.spreads)
+        effects = spans(len(x.sd) * x.term.factor.size for x in self.spreads)
+        ends = accumulate([len(x.s) for x in self.spreads], initial=-len(self.s))
+        places = [slice(start, stop or None) for start, stop in pairwise(ends)]
+        return list(zip(self.spreads, layers, effects, places, strict=True))
 
     def each(self, name: str, v: Array) -> Array:
         """The named function of each effect under its own law, divided by phi."""
         layers = zip(self.laws, self.design.slices, self.phi, strict=True)
-        return np.concatenate(
-            [getattr(law, name)(v[..., at]) / phi for law, at, phi in layers], -1
-        )
+        values = [getattr(law, name)(v[..., at]) / phi for law, at, phi in layers]
+        return np.concatenate(values, axis=-1)
 
     def repeated(self, values: Any) -> Array:
         """A value for each layer, as one for each effect."""
@@ -137,12 +155,22 @@ class Prior:
         loglik = self.tilts * v - self.each("loss", v)
         return loglik, self.tilts - self.each("slope", v), self.each("curvature", v)
 
+    def effects(self, v: Array) -> list[Array]:
+        """T v for each term, with a column for each group."""
+        return [x.loadings @ v[at].reshape(len(x.sd), -1) for x, _, at, _ in self.parts]
+
+    def loaded(self, covariates: list[Array]) -> list[Array]:
+        """What multiplies each layer's effect, given each term's own covariates."""
+        pairs = zip(self.spreads, covariates, strict=True)
+        return [z for spread, columns in pairs for z in spread.loadings.T @ columns]
+
     def carried(self, v: Array, before: "Prior") -> Array:
         """The same effects as `v` stood for under another prior."""
-        v = v.copy()
-        for (now, _, at, _), then in zip(self.parts, before.spreads, strict=True):
-            if len(now.sd) > 1:
-                v[at] = np.linalg.solve(
-                    now.loadings, then.loadings @ v[at].reshape(len(now.sd), -1)
-                ).ravel()
-        return v
+        pairs = zip(self.spreads, before.effects(v), strict=True)
+        return np.concatenate([np.linalg.inv(x.loadings) @ b for x, b in pairs], None)
+
+    def draw(self, rng: np.random.Generator, n: int) -> Any:
+        """Z T v for n new sets of effects, a row for each set."""
+        layers = zip(self.laws, self.phi, self.design.factors, strict=True)
+        drawn = ((z, law.draw(rng, 1 / phi, (n, z.size))) for law, phi, z in layers)
+        return sum(z.times(v[:, z.codes]) for z, v in drawn)

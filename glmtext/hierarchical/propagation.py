@@ -10,7 +10,6 @@ for each set of nested terms: quadrature less propagation, for those terms alone
 with the other effects held at their posterior means.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,18 +20,12 @@ from glmtext.algebra.gram import Gram
 from glmtext.arrays import Array, runs
 from glmtext.fitting.model import Model
 from glmtext.fitting.newton import Point
-from glmtext.hierarchical.equations import (
-    Effects,
-    average_information,
-    find_mode,
-    posterior_squares,
-)
+from glmtext.hierarchical.equations import Effects, find_mode
+from glmtext.hierarchical.information import add_spreads, average_information
 from glmtext.hierarchical.prior import Prior
 from glmtext.hierarchical.quadrature import CACHE, rule
+from glmtext.likelihoods.base import Derivatives
 from glmtext.messages import ConvergenceError
-
-#: Integrates the effects out, given what the last evaluation left.
-Integral = Callable[[Model, Prior, Array, Any], Point]
 
 
 @dataclass
@@ -53,10 +46,8 @@ class Sites:
         z, log_weight = rule(len(loglik))
         variance, sd = self.variance[at], np.sqrt(self.variance[at])
         basis = np.array([z, z * z])
-        logs = loglik - basis.T @ [
-            self.score[at] * sd,
-            (1 - self.weight[at] * variance) / 2,
-        ]
+        terms = [self.score[at] * sd, (1 - self.weight[at] * variance) / 2]
+        logs = loglik - basis.T @ terms
         peak = logs[len(z) // 2]
         mass = np.exp(np.fmin(logs + log_weight[:, None] - peak, 300))
         total = mass.sum(axis=0)
@@ -73,125 +64,100 @@ class Sites:
         self.score -= self.weight * change
         return float(np.sqrt(np.mean(change**2 / self.variance + (ratio - 1) ** 2)))
 
+    def at(self, point: Array) -> Array:
+        """The quadratics' scores and weights at these values of the predictors."""
+        return np.array([self.score + self.weight * (self.mean - point), self.weight])
 
-def propagate(model: Model, prior: Prior, theta: Array, last: Effects | None) -> Point:
+
+def propagate(model: Model, prior: Prior, theta: Array, last: Any) -> Point:
     """At its fixed point, the score is the posterior mean of the score of h."""
-    mode, z, n = find_mode(model, prior, theta, last), prior.design, len(model)
+    v, z, n = find_mode(model, prior, theta, last).theta, prior.design, len(model)
     eta, *others = model.predictors(theta)
-    eta, every = eta + z.predictor(mode.theta), slice(None)
+    eta = eta + z.predictor(v)
+    # Start from Laplace's quadratics, altered as much as they were last time.
     d = model.likelihood(eta, *others, full=False)
-    laplace = [d.score[0], model.counted(d.weight[0, 0]), *prior.pseudo(mode.theta)[1:]]
-    start = list(map(np.add, laplace, last.extra[0] if last else [0] * 4))
-    rows, effects = Sites(eta, *start[:2]), Sites(mode.theta, *start[2:])
-    blocks = [
-        (at, model.likelihood.take(at), [x[at] if np.ndim(x) else x for x in others])
-        for at in runs(n, CACHE // 8)
-    ]
-    size, damping, moved, done = last.extra[1] if last else 5, 1.0, np.inf, False
-    weights: dict[tuple[int, int], Any] = {}
-    scores = [np.empty(n) for _ in model.designs]
+    of_rows = np.array([d.score[0], model.counted(d.weight[0, 0])])
+    of_effects = np.array(prior.pseudo(v)[1:])
+    changes, size = last.extra[:2] if last else ((0, 0), 5)
+    rows, effects = (
+        Sites(eta, *of_rows + changes[0]),
+        Sites(v, *of_effects + changes[1]),
+    )
+    blocks = [(at, model.likelihood.take(at)) for at in runs(n, CACHE // 8)]
+    damping, moved, further = 1.0, np.inf, []
     for sweep in range(200):
+        # Solve the HGLM equations for the posterior that the quadratics imply.
         if not (gram := z.gram(rows.weight).plus(effects.weight)).is_positive():
             rows.weight, effects.weight = np.abs(rows.weight), np.abs(effects.weight)
             gram, damping = z.gram(rows.weight).plus(effects.weight), damping * 0.7
         step = gram.solve(z.transpose(rows.score) + effects.score)
         before, moved = moved, effects.move(step, gram.inverse.diag())
         rows.move(z.predictor(step), z.leverage(gram))
-        damping *= 0.7 if moved > 0.8 * before and damping > 0.2 else 1
-        size = int(
-            np.clip(
-                4 + 8 * np.sqrt(np.quantile(rows.variance[:: 1 + n // 999], 0.99)),
-                size,
-                40,
-            )
-        )
-        done = (
-            moved < min(max(3e-8 * n, 1e-5) * 1.2 ** max(sweep - 20, 0), 3e-3) * damping
-        )
-        value = prior.constant
-        for at, likelihood, known in blocks:
+        if moved > 0.8 * before and damping > 0.2:
+            damping *= 0.7
+        enough = min(max(3e-8 * n, 1e-5) * 1.2 ** max(sweep - 20, 0), 3e-3)
+        done = moved < enough * damping
+        # Match the moments of each row, and of each effect.
+        widest = np.sqrt(np.quantile(rows.variance[:: 1 + n // 999], 0.99))
+        size, value = int(np.clip(4 + 8 * widest, size, 40)), prior.constant
+        for at, likelihood in blocks:
+            known = [x[at] if np.ndim(x) else x for x in others]
             d = likelihood(rows.nodes(at, size), *known, full=done and bool(others))
-            part, chance = rows.tilt(at, d.loglik, damping * (not done))
+            part, chance = rows.tilt(at, d.loglik, 0 if done else damping)
             value += part
-            if done:
-                _row_derivatives(d, chance, rows, at, scores, weights)
-        v = effects.nodes(every, 30)
-        loss = prior.each("loss", v)
-        part, chance = effects.tilt(every, prior.tilts * v - loss, damping * (not done))
+            if done and others:
+                further.append(_row_derivatives(d, chance))
+        nodes = effects.nodes(slice(None), 30)
+        loss = prior.each("loss", nodes)
+        loglik = prior.tilts * nodes - loss
+        part, chance = effects.tilt(slice(None), loglik, 0 if done else damping)
         if done:
             break
     else:
-        raise ConvergenceError(
-            "The integral over the crossed effects did not converge."
-        )
-    value += part + (len(step) * np.log(2 * np.pi) - gram.logdet) / 2
-    weights[0, 0], scores[0] = rows.weight, rows.score
-    information, cross, pull = average_information(
-        model, prior, gram, weights, effects.mean, np.abs(effects.weight)
-    )
-    score = np.append(model.score(scores), np.zeros(len(cross) - model.width))
-    squares = posterior_squares(
-        prior, effects.mean, gram.inverse, 2 * np.sum(chance * loss, axis=0)
-    )
-    for (spread, _, _, own), total in zip(prior.parts, squares, strict=True):
-        at = slice(model.width + own.start, model.width + own.stop)
-        score[at] = spread.score(total, spread.term.factor.size)
-        information[at, at] += spread.bend(total, spread.term.factor.size)
-    at_mode = [
-        x
-        for s, m in ((rows, eta), (effects, mode.theta))
-        for x in (s.score + s.weight * (s.mean - m), s.weight)
-    ]
-    extra = list(map(np.subtract, at_mode, laplace)), size, effects.mean, pull
-    state = Effects(mode.theta, prior, theta, pull[:, : model.width], rows.score, extra)
-    return Point(theta, -2 * value, score, Gram(information), exact=False, state=state)
+        raise ConvergenceError("The integral over crossed effects did not converge.")
+    value += part + (len(v) * np.log(2 * np.pi) - gram.logdet) / 2
+    keys = further[0] if further else ()
+    found: Any = {key: np.concatenate([x[key] for x in further]) for key in keys}
+    found |= {0: rows.score, (0, 0): rows.weight}
+    mean, penalty = effects.mean, np.abs(effects.weight)
+    information, pull = average_information(model, prior, gram, found, mean, penalty)
+    score = model.score([found[j] for j in range(len(model.designs))])
+    point = Point(theta, -2 * value, np.append(score, 0 * prior.s), Gram(information))
+    add_spreads(point, prior, gram, mean, 2 * np.sum(chance * loss, axis=0))
+    changes = rows.at(eta) - of_rows, effects.at(v) - of_effects
+    extra = changes, size, mean, pull
+    state = Effects(v, prior, theta, pull[:, : model.width], rows.score, extra)
+    return point._replace(exact=False, state=state)
 
 
-def _row_derivatives(
-    d: Any,
-    chance: Array,
-    rows: Sites,
-    at: slice,
-    scores: list[Array],
-    weights: dict[tuple[int, int], Any],
-) -> None:
-    """For the other predictors: the mean score, and a weight to go with it."""
-    if len(d.score) == 1:
-        return
-    means = [np.sum(chance * score, axis=0) for score in d.score]
-    deviations = [score - mean for score, mean in zip(d.score, means, strict=True)]
-    slopes = [rule(len(chance))[0] @ (chance * x) for x in deviations]
+def _row_derivatives(d: Derivatives, chance: Array) -> dict[Any, Array]:
+    """Each predictor's mean score, by its number, and a weight for each pair."""
+    found: Any = {j: np.sum(chance * u, axis=0) for j, u in enumerate(d.score)}
+    gaps = [score - found[j] for j, score in enumerate(d.score)]
+    slopes = [rule(len(chance))[0] @ (chance * gap) for gap in gaps]
     for (j, k), weight in d.weight.items():
-        own = np.sum(chance * (weight - deviations[j] * deviations[k]), axis=0)
-        weights.setdefault((j, k), np.empty(len(rows.mean)))[at] = (
-            own + slopes[j] * slopes[k]
-        )
-        scores[k][at] = means[k]
+        given = np.sum(chance * (weight - gaps[j] * gaps[k]), axis=0)
+        found[j, k] = given + slopes[j] * slopes[k]
+    return found
 
 
 @dataclass(frozen=True, eq=False)
 class Crossed:
     """Propagation, corrected for each set of nested terms."""
 
-    sets: list[tuple[list[int], Chain, Integral]]  # the terms, their chain, quadrature
+    sets: list[tuple[list[int], Chain, Any]]  # the terms, their chain, quadrature
     name = "expectation propagation"
 
     def __call__(self, model: Model, prior: Prior, theta: Array, last: Any) -> Point:
         """The score allows for the other effects moving with the parameters."""
         last = last or [None] * (1 + 2 * len(self.sets))
-        point = propagate(model, prior, theta, last[0])
-        z = prior.design
-        width = model.width
-        states, (_, _, mean, pull) = [point.state], point.state.extra
+        point, z = propagate(model, prior, theta, last[0]), prior.design
+        states, (*_, mean, pull) = [point.state], point.state.extra
         deviance, pushed = point.deviance, np.zeros(z.width)
         for chosen, nesting, exact in self.sets:
-            own, places = np.zeros(z.width, bool), list(range(width))
-            for _, _, at, parameters in (prior.parts[k] for k in chosen):
-                own[at] = True
-                places = [
-                    *places,
-                    *range(width + parameters.start, width + parameters.stop),
-                ]
+            own, places = np.zeros(z.width, bool), np.arange(pull.shape[1]) < len(theta)
+            for _, _, effects, s in (prior.parts[k] for k in chosen):
+                own[effects] = places[s] = True
             alone = Prior.of([prior.spreads[k] for k in chosen], nesting)
             given = replace(model, known=(sum(model.known) + z.predictor(mean * ~own),))
             for sign, integral in ((1, exact), (-1, propagate)):
@@ -200,6 +166,5 @@ class Crossed:
                 deviance += sign * part.deviance
                 point.score[places] += sign * part.score
                 pushed += sign * z.transpose(part.state.row_scores) * ~own
-        return point._replace(
-            deviance=deviance, score=point.score - pushed @ pull, state=states
-        )
+        score = point.score - pushed @ pull
+        return point._replace(deviance=deviance, score=score, state=states)

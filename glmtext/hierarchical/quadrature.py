@@ -12,19 +12,20 @@ z = 2 sinh(t / 2), which makes even exponential tails die quickly in t.
 
 from collections.abc import Iterator
 from functools import cache, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmtext.algebra.design import Design
-from glmtext.algebra.gram import Gram
 from glmtext.arrays import Array
 from glmtext.fitting.model import Model
+from glmtext.fitting.newton import Point
 from glmtext.hierarchical.prior import Prior
 from glmtext.likelihoods.base import Derivatives
 from glmtext.messages import ConvergenceError
 
-SIZES = (5, 7, 9, 12, 16, 22, 30, 40, 61, 101, 171, 301, 601, 1201, 2401)
+#: The rules, in the order that they are tried. The last is never affordable.
+SIZES: Any = (5, 7, 9, 12, 16, 22, 30, 40, 61, 101, 171, 301, 601, 1201, 2401, np.inf)
 CACHE = 40_000  # nodes times rows that stay in the processor's cache
 MOST = 3e7  # and that fit in memory
 
@@ -97,24 +98,16 @@ class Posterior(NamedTuple):
 
 
 class Integrand:
-    """The h-likelihood of one branch, about its mode v where the matrix is H."""
+    """The h-likelihood of one branch, about the mode of the effects."""
 
     def __init__(
-        self,
-        branch: Branch,
-        model: Model,
-        predictors: list[Array],
-        prior: Prior,
-        v: Array,
-        gram: Gram,
+        self, branch: Branch, model: Model, predictors: Any, prior: Prior, mode: Point
     ) -> None:
-        self.branch = branch
-        self.model = model.take(branch.rows)
-        self.prior = prior
-        self.v = v
+        self.branch, self.model, self.prior = branch, model.take(branch.rows), prior
         self.predictors = [x[branch.rows] if np.ndim(x) else x for x in predictors]
-        self.order, self.layers = list(prior.design.chain), gram.eliminated.layers
-        self.z = [prior.design.factors[k].take(branch.rows) for k in self.order]
+        self.v, self.layers = mode.theta, mode.information.eliminated.layers
+        self.order = list(prior.design.chain)
+        self.z = prior.design.take(branch.rows)
 
     def _lay(self, sizes: list[int]) -> tuple[list[list[Array]], list[Array], Array]:
         """From the top layer down: the nodes, their log weights, and each row's eta."""
@@ -133,14 +126,14 @@ class Integrand:
             modes = [self.v[x.place][up[at]] for x, up in parents]
             nodes.append(list(map(np.add, [self.v[branch.levels[k]], *modes], shifts)))
             weights.append(log_weight[:, None, None] + np.log(sd))
-        pairs = list(zip(shifts, (factor.values for factor in self.z), strict=True))
-        plain = [x for x, values in pairs if values is None]
-        eta = self.predictors[0]
-        for x, values in pairs:
-            if values is not None:
-                eta = eta + x.take(branch.up[0], axis=1) * values
-        if plain:
-            eta = eta + reduce(np.add, plain).take(branch.up[0], axis=1)
+        eta, intercepts = self.predictors[0], []
+        for shift, k in zip(shifts, self.order, strict=True):
+            if (slope := self.z.factors[k].values) is None:
+                intercepts.append(shift)
+            else:
+                eta = eta + shift.take(branch.up[0], axis=1) * slope
+        if intercepts:  # which are added while they are short
+            eta = eta + reduce(np.add, intercepts).take(branch.up[0], axis=1)
         return nodes[::-1], weights[::-1], eta
 
     def __call__(self, sizes: list[int], full: bool = False) -> Posterior:
@@ -150,11 +143,8 @@ class Integrand:
         logs, chances = rows.loglik, []
         for k, index in enumerate(self.order):
             law, v = self.prior.laws[index], nodes[k][0]
-            logs = (
-                branch.total(k, logs)
-                + law.tilt * v
-                - law.loss(v) / self.prior.phi[index]
-            )
+            log_prior = law.tilt * v - law.loss(v) / self.prior.phi[index]
+            logs = branch.total(k, logs) + log_prior
             logs = np.fmax(logs, -1e300).reshape(sizes[k], -1, v.shape[1]) + weights[k]
             peak = logs.max(axis=0)
             mass = np.exp(logs - peak)
@@ -165,25 +155,18 @@ class Integrand:
 
     def refined(self, sizes: list[int], tolerance: float) -> list[int]:
         """Enlarge each layer's rule until the next one hardly changes the result."""
-        sizes, n = list(sizes), len(self.branch.rows)
-        logs = self(sizes).logs
-        rows = self.model.likelihood
+        logs, rows = self(sizes).logs, self.model.likelihood
         events = np.sum(rows.precision * np.abs(rows.y)) * rows.family.discrete
         blur = 1e-12 * np.abs(logs).sum() + 1e-15 * events  # rounding error
         for k in range(len(sizes)):
             for size in SIZES[SIZES.index(sizes[k]) + 1 :]:
                 finer = [*sizes[:k], size, *sizes[k + 1 :]]
-                if (work := n * np.prod(finer, dtype=float)) > MOST:
-                    raise ConvergenceError(
-                        "The integral over the random effects needs too many nodes."
-                    )
+                nodes = np.prod(finer, dtype=float)
+                if nodes * len(rows.y) > MOST:
+                    raise ConvergenceError("The integral needs too many nodes.")
                 better = self(finer).logs
-                allowed = tolerance * np.clip(work / n / 1000, 1, 10) + blur
+                allowed = tolerance * np.clip(nodes / 1000, 1, 10) + blur
                 if np.abs(better - logs).sum() < allowed:
                     break
                 sizes, logs = finer, better
-            else:
-                raise ConvergenceError(
-                    "The integral over the random effects did not converge."
-                )
         return sizes

@@ -1,8 +1,8 @@
 """A random term of the fitted rows: one or more effects for each group. Chapter 23."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -69,22 +69,31 @@ class Term:
         columns = None if self.columns is None else self.columns[:, rows]
         return replace(self, factor=self.factor.take(rows), columns=columns)
 
-    def cells(self, rows: Rows) -> pd.MultiIndex:
-        """The labels of each row's group."""
+    def _cells(self, rows: Rows) -> pd.MultiIndex:
         return pd.MultiIndex.from_arrays([rows.groups[g] for g in self.groups])
+
+    def codes(self, rows: Rows, fitted: Rows) -> Array:
+        """Each row's group, or -1 if it is not among the `fitted` ones."""
+        if rows is fitted:
+            return self.factor.codes
+        return self._cells(fitted)[self.factor.example].get_indexer(self._cells(rows))
 
     def labels(self, fitted: Rows) -> pd.Index:
         """The groups: a column's own labels, or several joined by colons."""
         if len(self.groups) == 1:
             return fitted.groups[self.grouping].categories.rename(self.grouping)
-        levels = self.cells(fitted)[self.factor.example]
+        levels = self._cells(fitted)[self.factor.example]
         return pd.Index([":".join(map(str, x)) for x in levels], name=self.grouping)
 
     def covariates(self, rows: Rows) -> Array:
         """`columns` for any rows, written out."""
-        return self.transform.T @ _picked(
-            self.formula.matrix(rows, self.matrix), self.picks
-        )
+        matrix = self.formula.matrix(rows, self.matrix)
+        return self.transform.T @ _picked(matrix, self.picks)
+
+    def covariance(self, phi: Array) -> Array:
+        """Of its effects on the link scale, if their dispersions are phi."""
+        plain = self.law is laws.normal or not phi.any()
+        return phi if plain else self.law.variance(1 / phi)
 
 
 def _picked(matrix: ModelMatrix, picks: list[int]) -> Array:
@@ -92,63 +101,25 @@ def _picked(matrix: ModelMatrix, picks: list[int]) -> Array:
     return np.array([vectors[j] for j in picks], float)
 
 
-def make_terms(request: Request, formula: Formula, rows: Rows, law: Law) -> list[Term]:
+def make_terms(request: Request, side: Formula, rows: Rows, law: Law) -> Iterator[Term]:
     """Only an intercept that stands alone has the conjugate `law`."""
     codes = combined(*(rows.groups[name] for name in request.groups))
-    factor, matrix = Factor(codes, int(codes.max()) + 1), formula.matrix(rows)
-    every, terms = list(range(len(matrix.names))), []
+    factor, matrix = Factor(codes, int(codes.max()) + 1), side.matrix(rows)
+    every = list(range(len(matrix.names)))
     for picks in [[j] for j in every] if request.independent else [every]:
-        names = [matrix.names[j] for j in picks]
-        term = Term(
-            request.groups, law, factor, None, np.eye(1), formula, matrix, picks
-        )
-        if names != [INTERCEPT]:
-            z = _picked(matrix, picks)
-            transform = _orthonormal(
-                z, f"The effects {listed(names)} of {term.grouping!r}"
-            )
-            term = replace(
-                term, law=laws.normal, columns=transform.T @ z, transform=transform
-            )
-        terms.append(term)
-    return terms
+        term = Term(request.groups, law, factor, None, np.eye(1), side, matrix, picks)
+        yield term if term.effects == [INTERCEPT] else _orthonormal(term)
 
 
-def _orthonormal(z: Array, subject: str) -> Array:
-    """W, such that the rows of W'z have mean square 1 and are orthogonal."""
+def _orthonormal(term: Term) -> Term:
+    """With normal effects, on covariates that are orthogonal and of mean square 1."""
+    z = _picked(term.matrix, term.picks)
+    subject = f"The effects {listed(term.effects)} of {term.grouping!r}"
     if len(z) > 10:
         raise DataError(f"{subject} are too many to correlate: the limit is 10.")
     triangle = np.linalg.qr(z.T, mode="r") / np.sqrt(z.shape[1])
-    if not np.all(
-        np.abs(triangle.diagonal()) > 1e-11 * np.linalg.norm(triangle, axis=0)
-    ):
+    left = triangle.diagonal()
+    if not np.all(np.abs(left) > 1e-11 * np.linalg.norm(triangle, axis=0)):
         raise DataError(f"{subject} cannot be told apart: a covariate does not vary.")
-    return np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None])
-
-
-def check_identified(terms: list[Term], single: bool, noisy: bool) -> None:
-    """Refuse a term whose dispersion the data cannot tell from something else.
-
-    Rows are `single` trials, or `noisy` with one unknown dispersion.
-    """
-    for term in terms:
-        factor, name, k = term.factor, term.grouping, len(term.picks)
-        if factor.size == 1:
-            raise DataError(
-                f"{name!r} has only one group, so the variation between groups "
-                "cannot be estimated. Leave the term out."
-            )
-        full = factor.size * k >= len(factor.codes) and (term.columns is None or k > 1)
-        if full and (single or noisy) and np.bincount(factor.codes).max() <= k:
-            raise DataError(
-                f"Every group of {name!r} has one {'trial' if single else 'row'} for "
-                "each effect, so variation between groups cannot be told from the "
-                "noise: the model is not identified."
-            )
-    for a, b in combinations(terms, 2):
-        shared = {*a.effects} & {*b.effects} and a.factor.size == b.factor.size
-        if shared and a.factor.parents(b.factor) is not None:
-            raise DataError(
-                f"{a.names[0]!r} and {b.names[0]!r} form the same groups, so their "
-                "dispersions are not identified. Leave one of them out."
-            )
+    transform = np.linalg.inv(triangle * np.sign(left)[:, None])
+    return replace(term, law=laws.normal, columns=transform.T @ z, transform=transform)

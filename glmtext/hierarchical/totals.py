@@ -25,13 +25,9 @@ from glmtext.likelihoods.negative_binomial import NegativeBinomial
 
 def has_totals(model: Model, terms: list[Term]) -> bool:
     """Whether the rows and the terms are of this kind."""
-    rows = model.likelihood
+    rows, intercepts = model.likelihood, all(term.columns is None for term in terms)
     log_linear = rows.family is families.poisson and rows.link is links.log
-    return (
-        log_linear
-        and type(rows) is Exponential
-        and all(t.columns is None for t in terms)
-    )
+    return log_linear and intercepts and type(rows) is Exponential
 
 
 class Totals:
@@ -41,75 +37,57 @@ class Totals:
         self.inner = int(np.argmax([term.factor.size for term in terms]))
         self.cells = terms[self.inner].factor
         self.closed = terms[self.inner].law is laws.gamma
-        self.outer = [
-            k for k in range(len(terms)) if k != self.inner or not self.closed
-        ]
-        self.terms = [terms[k].take(self.cells.example) for k in self.outer]
-        self.name = Nested.name if self.terms else "closed form"
-        if self.terms:
-            self.z = Design.of(*(term.factor for term in self.terms))
+        self.outer = {k: term.take(self.cells.example) for k, term in enumerate(terms)}
+        if self.closed:
+            del self.outer[self.inner]
+        self.name = Nested.name if self.outer else "closed form"
+        if self.outer:
+            self.z = Design.of(*(term.factor for term in self.outer.values()))
             self.nested = Nested(self.z, len(self.cells.codes))
 
-    def __call__(
-        self, model: Model, prior: Prior, theta: Array, last: Effects | None
-    ) -> Point:
+    def __call__(self, model: Model, prior: Prior, theta: Array, last: Any) -> Point:
         """A total's log mean has the rows' average covariates for its derivative."""
         rows, cells, x, p = model.likelihood, self.cells, model.designs[0], model.width
         eta = model.predictors(theta)[0]
         mu = np.maximum(rows.inverse(eta), 1e-200) * rows.precision
         mean, total = cells.sums(mu), cells.sums(rows.y * rows.precision)
-        centres, some = x.cross(Design.of(cells), mu) / mean, total + (total == 0)
-        within = rows(eta + np.log(some / mean).take(cells.codes), full=False)
-        counts = Exponential(
-            rows.family, rows.link, total, offset=np.log(mean) - theta @ centres
-        )
+        centres = x.cross(Design.of(cells), mu) / mean
+        offset = np.log(mean) - theta @ centres
+        counts = Exponential(rows.family, rows.link, total, offset=offset)
         point = self._of_totals(counts, Design(centres), prior, theta, last)
+        # The multinomial part is Poisson's, with means that add up to the totals.
+        some = np.where(total == 0, 1, total)
+        within = rows(eta + np.log(some / mean).take(cells.codes), full=False)
         expected = total - point.state.row_scores  # the posterior mean of each total
-        weight = within.weight[0, 0] * (expected / some).take(cells.codes)
-        point.score[:p] += x.transpose(within.score[0]) - centres @ cells.sums(
-            within.score[0]
-        )
-        point.information.square[:p, :p] += (
-            x.square(weight) - centres * cells.sums(weight) @ centres.T
-        )
+        u, w = within.score[0], within.expected * (expected / some).take(cells.codes)
+        point.score[:p] += x.transpose(u) - centres @ cells.sums(u)
+        between = centres * cells.sums(w) @ centres.T
+        point.information.square[:p, :p] += x.square(w) - between
         deviance = point.deviance - 2 * (within.loglik.sum() + np.sum(total == 0))
-        state = point.state._replace(row_scores=rows.y * rows.precision - weight)
+        state = point.state._replace(row_scores=rows.y * rows.precision - w)
         return point._replace(theta=theta, deviance=deviance, state=state)
 
     def _of_totals(
-        self,
-        counts: Exponential,
-        x: Design,
-        prior: Prior,
-        theta: Array,
-        last: Effects | None,
+        self, counts: Any, x: Design, prior: Prior, theta: Array, last: Any
     ) -> Point:
         """With derivatives in theta and in each term's s."""
         inner, p = prior.spreads[self.inner], len(theta)
-        if self.closed:
-            fields: Any = vars(counts) | {"predictors": ("mean", "overdispersion")}
-            counts = NegativeBinomial(**fields)
-            theta = np.append(theta, inner.sd)
+        if self.closed:  # the innermost sd is the root of an overdispersion
+            fields = vars(counts) | {"predictors": ("mean", "overdispersion")}
+            counts, theta = NegativeBinomial(**fields), np.append(theta, inner.sd)
         model = Model.of(counts, mean=x)
-        if self.terms:
-            spreads = [
-                Spread(term, prior.spreads[k].s)
-                for k, term in zip(self.outer, self.terms, strict=True)
-            ]
+        if self.outer:
+            spreads = [Spread(t, prior.spreads[k].s) for k, t in self.outer.items()]
             point = self.nested(model, Prior.of(spreads, self.z.chain), theta, last)
         else:
             scores = counts(*model.predictors(theta), full=False).score[0]
-            point = model(theta)._replace(
-                state=Effects(theta[:0], prior, theta, theta[:0], scores)
-            )
+            state = Effects(theta[:0], prior, theta, theta[:0], scores)
+            point = model(theta)._replace(state=state)
         if not self.closed:
             return point
-        jacobian = np.eye(len(point.score))[
-            [*range(p), p + self.inner, *(p + k for k in self.outer)]
-        ]
+        order = [*range(p), p + self.inner, *(p + k for k in self.outer)]
+        jacobian = np.eye(len(order))[order]
         jacobian[p] *= inner.turns[0, 0, 0] * inner.sd[0]
-        information = jacobian.T @ point.information.square @ jacobian
-        information[p + self.inner, p + self.inner] -= point.score[p] * inner.sd[0]
-        return point._replace(
-            score=point.score @ jacobian, information=Gram(information)
-        )
+        matrix = jacobian.T @ point.information.square @ jacobian
+        matrix[order[p], order[p]] -= point.score[p] * inner.sd[0]
+        return point._replace(score=point.score @ jacobian, information=Gram(matrix))

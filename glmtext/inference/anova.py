@@ -5,18 +5,22 @@ estimate in the full model. The rise in deviance for each degree of freedom is t
 referred to F. With sandwich errors, Wald's statistic takes its place.
 """
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from glmtext.algebra.basis import Basis
 from glmtext.arrays import Array, quiet
 from glmtext.fitting.newton import Hold, made_positive
+from glmtext.inference.calibration import written_out
 from glmtext.inference.reference import f_tail
 
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
+
 
 PROBES = 20  # directions enough to judge a test's degrees of freedom
 
@@ -33,96 +37,67 @@ class Submodel(NamedTuple):
 def submodel(fit: "Fit", basis: Basis, shift: Any = None) -> Submodel:
     """Maximise in both ways."""
     if basis is fit.basis:
-        return Submodel(
-            basis, shift, fit.by_ml.estimate.point.deviance, fit.held_maximum.deviance
-        )
-    regression, fixed = fit.regression.with_mean(basis, shift), fit.dispersions.sum()
+        free = fit.by_ml.estimate.point
+        return Submodel(basis, shift, free.deviance, fit.held_maximum.deviance)
+    regression = fit.regression.with_mean(basis, shift)
     free, _, still, _ = regression.estimate()
-    if not fixed:
-        return Submodel(basis, shift, free.deviance, free.deviance)
-    start = np.append(free.theta[:-fixed], fit.calibration.theta[-fixed:])
-    held = regression.objective.maximise(
-        start, Hold(still | (np.arange(len(start)) >= len(start) - fixed))
-    )
+    held, p = free, regression.model.location
+    if fit.dispersions.any():
+        start = np.append(free.theta[:p], fit.calibration.theta[fit.dispersions])
+        hold = Hold(still | (np.arange(len(start)) >= p))
+        held = regression.objective.maximise(start, hold)
     return Submodel(basis, shift, free.deviance, held.deviance)
 
 
 def _with_terms(fit: "Fit", terms: list[str]) -> Submodel:
     matrix = fit.basis.matrix
-    return submodel(
-        fit, fit.basis if terms == matrix.terms else Basis.of(matrix.with_terms(terms))
-    )
+    basis = fit.basis if terms == matrix.terms else Basis.of(matrix.with_terms(terms))
+    return submodel(fit, basis)
 
 
 def f_test(fit: "Fit", smaller: Submodel, larger: Submodel) -> tuple[int, float, float]:
     """The number of coefficients tested, F, and its second degrees of freedom."""
-    model, extra = fit.regression.model, larger.basis.rank - smaller.basis.rank
-    places = [
-        at
-        for x, at in zip(model.designs, model.places, strict=True)
-        if x is model.designs[0]
-    ]
-    df = extra * len(places)
-    calibration = fit.calibration
-    robust = fit.covariance.sandwich is not None
+    model, extra = fit.model, larger.basis.rank - smaller.basis.rank
+    df, rise = extra * model.copies, smaller.held - larger.held
     if not df:
         return 0, np.nan, np.nan
-    rise = smaller.held - larger.held
-    divisor, error_df = (calibration.covariance.scale, calibration.df)
-    if robust or fit.dispersions.any():
-        d = model.likelihood(*model.predictors(fit.theta), full=False)
-        weight = model.counted(
-            np.abs(d.weight[0, 0] if d.expected is None else d.expected)
-            if robust
-            else 1.0
-        )
-        own = _probes(
-            fit,
-            smaller.basis,
-            larger.basis,
-            weight,
-            extra if robust else min(extra, PROBES),
-        )
-        rows = np.vstack(
-            [
-                np.pad(own, [(0, 0), (at.start, len(fit.theta) - at.stop)])
-                for at in places
-            ]
-        )
-        divisor, error_df = calibration.divisor(rows)
-    if robust:
+    divisor, error_df = fit.pearson_scale, fit.calibration.df
+    if fit.regression.robust:
+        weight = model.counted(model.likelihood(*fit.predictors, full=False).fisher)
+        own = _probes(fit.basis, smaller.basis, larger.basis, weight, extra)
+        rows = written_out(block_diag(*[own] * model.copies), len(fit.theta))
         null = 0 if smaller.shift is None else own @ fit.basis.regress(smaller.shift)
         gap, matrix = rows @ fit.theta - null, fit.covariance.matrix(rows)
-        # With few clusters the sandwich is singular.
-        testable = np.linalg.matrix_rank(matrix, rtol=1e-10, hermitian=True) == df
-        rise, divisor = gap @ np.linalg.solve(matrix, gap) if testable else np.nan, 1.0
-    return df, float(np.float64(max(rise, 0.0)) / df / divisor), error_df
+        if np.linalg.matrix_rank(matrix, rtol=1e-10, hermitian=True) < df:
+            return df, np.nan, error_df  # there are too few clusters
+        rise, divisor = gap @ np.linalg.solve(matrix, gap), 1.0
+    elif fit.dispersions.any():
+        weight, count = fit.rows.repeats, min(extra, PROBES)
+        own = _probes(fit.basis, smaller.basis, larger.basis, weight, count)
+        divisor, error_df = fit.calibration.divisor(own)
+    return df, float(np.maximum(rise, 0.0) / df / divisor), error_df
 
 
 def _probes(
-    fit: "Fit", smaller: Basis, larger: Basis, weight: Array, count: int
+    full: Basis, smaller: Basis, larger: Basis, weight: Array, count: int
 ) -> Array:
-    """Combinations of the fit's coefficients that tell the two models apart."""
+    """Combinations of the `full` coefficients that tell the two models apart."""
     x, gram = smaller.design, made_positive(smaller.design.gram(weight))
-    draws = np.random.default_rng(0).normal(size=(count, larger.rank)) / np.sqrt(
-        larger.gram.diag()
-    )
+    draws = np.random.default_rng(0).normal(size=(count, larger.rank))
     rows = []
-    for eta in map(larger.design.predictor, draws):
+    for eta in map(larger.design.predictor, draws / np.sqrt(larger.gram.diag())):
         eta -= x.predictor(gram.solve(x.transpose(weight * eta)))
-        rows.append(fit.basis.design.transpose(weight * eta))
-    size = np.sqrt(fit.basis.gram.diag())
-    return np.linalg.qr((np.array(rows) / size).T)[0].T * size
+        rows.append(full.design.transpose(weight * eta))
+    size = np.sqrt(full.gram.diag())
+    return np.linalg.qr((np.array(rows) / size).T).Q.T * size
 
 
-def _table(
-    fit: "Fit", terms: list[str], pairs: list[tuple[Submodel, Submodel]]
-) -> pd.DataFrame:
+def _table(fit: "Fit", terms: list[str], pairs: list[Any]) -> pd.DataFrame:
+    """A row for each term, from its smaller and its larger submodel."""
     df, ratio, error_df = np.reshape([f_test(fit, *pair) for pair in pairs], (-1, 3)).T
     drops = np.maximum([a.deviance - b.deviance for a, b in pairs], 0) * (df > 0)
-    table = pd.DataFrame(
-        {"df": df.astype(int), "deviance": drops}, pd.Index(terms, name="term")
-    )
+    table = pd.DataFrame({"df": df.astype(int)}, pd.Index(terms, name="term"))
+    table["deviance"] = drops if fit.dispersions.any() else drops * fit.inner_scale
     if fit.calibration.df < np.inf:
         table["F"] = ratio
     if fit.dispersions.any():
@@ -148,16 +123,12 @@ def anova(fit: "Fit") -> pd.DataFrame:
     """
     terms = fit.basis.matrix.terms
     steps = [_with_terms(fit, terms[:k]) for k in range(len(terms) + 1)]
-    table = _table(fit, terms, list(zip(steps, steps[1:], strict=False)))
+    table = _table(fit, terms, list(pairwise(steps)))
     if not fit.dispersions.any():
-        table.insert(
-            2, "df_resid", fit.df_resid + table["df"].sum() - table["df"].cumsum()
-        )
-        table.insert(
-            3,
-            "resid_deviance",
-            [fit.deviance + s.deviance - steps[-1].deviance for s in steps[1:]],
-        )
+        drops = table[["df", "deviance"]]
+        to_come = drops[::-1].cumsum() - drops
+        table.insert(2, "df_resid", fit.df_resid + to_come["df"])
+        table.insert(3, "resid_deviance", fit.deviance + to_come["deviance"])
     return table
 
 
@@ -174,11 +145,7 @@ def drop1(fit: "Fit") -> pd.DataFrame:
     >>> fit.drop1().index.tolist()
     ['Age', 'Eth:Sex']
     """
-    terms = fit.basis.matrix.terms
-    tested = [t for t in fit.formula.droppable() if t in terms]
-    full = _with_terms(fit, terms)
-    return _table(
-        fit,
-        tested,
-        [(_with_terms(fit, [t for t in terms if t != term]), full) for term in tested],
-    )
+    terms, full = fit.basis.matrix.terms, submodel(fit, fit.basis)
+    tested = [term for term in fit.formula.droppable() if term in terms]
+    without = [_with_terms(fit, [t for t in terms if t != term]) for term in tested]
+    return _table(fit, tested, [(smaller, full) for smaller in without])

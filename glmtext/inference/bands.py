@@ -1,65 +1,113 @@
-"""Intervals for a mean and for a new observation: chapter 6, "Inference"."""
+"""Intervals for a mean and for a new observation: chapters 6 and 26.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+An interval is formed for the link function of the mean, and mapped back. That is
+the linear predictor itself, unless the mean is an average over groups, has a zero
+part or is a category's probability.
+"""
+
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
 from glmtext.arrays import Array
-from glmtext.distributions.links import Link
+from glmtext.data.rows import product
+from glmtext.distributions import links
+from glmtext.hierarchical.effects import Mixture
+from glmtext.inference.reference import critical_value
+from glmtext.inference.target import Target
+from glmtext.likelihoods.zeros import Zeros
 
 SIDES = (-1, 1)
 
 
-@dataclass(frozen=True, eq=False)
 class Band:
-    """What is known of the linear predictor, offset included, in some rows."""
+    """What is known of each row's mean, on the scale of a link."""
 
-    link: Link
-    exposure: Any  # mu = exposure * h(eta), where h inverts the link
-    ends: tuple[float, float]  # of the mean space
-    eta: Array
-    se: Array  # infinite where the predictor has no estimate
-    quantile: Callable[[Any], Array]  # of eta, at so many standard normal units
+    def __init__(self, target: Target, scale: str, level: float) -> None:
+        fit, model, rows = target.fit, target.model, target.model.likelihood
+        self.rows, self.exposure = rows, product(rows.exposure)
+        self.link = links.logit if rows.categories else rows.link
+        self.population = target.only(absent=True)
+        curved = self.population.averaged or rows.categories or isinstance(rows, Zeros)
+        self.direct = scale == "link" or not curved
+        self.eta = self.through_link(target.predictors[0])
+        self.slope = self.exposure * self.link.derivative(self.eta)
+        self.mixture, gradient = None, model.designs[0]
+        if not all(target.absent):  # the groups' posterior covers the mean's predictor
+            members = target.only(absent=False).members
+            self.mixture = fit.posterior.mixture(model.designs[0], members)
+        if not self.direct:
+            first, *others = self.population.expected()[1]
+            own = model.scores([0 if self.mixture else first, *others])
+            slopes = np.vstack([own, self.population.by_dispersions()])
+            gradient = np.nan_to_num(slopes / self.slope).T
+        self.error, df = np.zeros(len(self.eta)), np.inf
+        if not (self.mixture and self.direct):
+            self.error, df = fit.calibration.errors(gradient)
+        self.critical = critical_value(level, np.inf if self.mixture else df)
+        if self.mixture:
+            sd, of_mean = self._posterior_errors(self.mixture.merged())
+            self.se = np.hypot(sd, self.error)
+            of_mean = np.hypot(of_mean, self.error * self.slope)
+        else:
+            self.se, sd = self.error, np.sqrt(fit.covariance.variances(gradient))
+            of_mean = np.abs(self.slope) * sd
+        self.infinite = np.isinf(target.drift)
+        reported = of_mean if scale == "response" else sd
+        self.reported_se = np.where(self.infinite, np.inf, reported)
+
+    def through_link(self, eta: Array) -> Array:
+        """The link function of the mean, if the linear predictor is eta."""
+        if self.direct:
+            return self.rows.shifted(eta)
+        top = np.nextafter(self.rows.family.mean_space[1], 0)
+        mean = np.clip(self.population.expected(eta)[0], 1e-300, top)
+        return self.link.link(mean / self.exposure)
+
+    def _posterior_errors(self, law: Mixture) -> list[Array]:
+        """The standard deviations on the two scales, by quadrature."""
+        z, weight = np.polynomial.hermite_e.hermegauss(7)
+        chance = weight / weight.sum()
+        eta = np.array([self.through_link(law.quantile(x)) for x in z])
+        both = eta, self.exposure * self.link.inverse(eta)
+        return [np.sqrt(chance @ (x - chance @ x) ** 2) for x in both]
 
     def limit(self, z: Any) -> Array:
-        """The predictor z units above its estimate."""
-        return np.where(np.isinf(self.se), z * self.se, self.quantile(z))
-
-    @cached_property
-    def _slope(self) -> Array:
-        return self.exposure * self.link.derivative(self.eta)
-
-    @property
-    def se_of_mean(self) -> Array:
-        """By the delta method."""
-        return np.where(np.isinf(self.se), self.se, np.abs(self._slope) * self.se)
+        """On the scale of the link, z standard normal units above the estimate."""
+        if not self.mixture:
+            eta = self.eta + z * self.error
+        elif self.direct:
+            eta = self.through_link(self.mixture.quantile(z))
+        else:  # the chance of a middle category is not monotone in the predictor
+            ends = self.mixture.quantile(-z), self.mixture.quantile(z)
+            path = np.linspace(*ends, 7 if self.rows.categories else 2)
+            moves = [np.sign(z) * (self.through_link(x) - self.eta) for x in path]
+            eta = self.eta + np.sign(z) * np.hypot(
+                np.max(moves, axis=0), z * self.error
+            )
+        return np.where(self.infinite, z * np.inf, eta)
 
     def mean_limit(self, z: Any) -> Array:
         """The mean z units above its estimate, or else the end of the mean space."""
-        eta = self.limit(np.where(self._slope < 0, -z, z))
-        mu, (lower, upper) = self.exposure * self.link.inverse(eta), self.ends
+        eta = self.limit(np.where(self.slope < 0, -z, z))
+        mu = self.exposure * self.link.inverse(eta)
+        lower, upper = self.rows.family.mean_space
         has_pole = np.isinf(self.link.inverse(np.zeros(1)))
         beyond = np.isnan(mu) | np.isinf(eta) | (has_pole & (eta * self.eta <= 0))
         mu = np.where(beyond, np.where(z > 0, upper, lower), np.clip(mu, lower, upper))
         return np.where(np.isnan(self.se), np.nan, mu)
 
-    def observation_limits(
-        self, critical: Any, noise: Array, law: Callable[[Array], Any], size: Any
-    ) -> list[Array]:
-        """Limits for Y, which has standard deviation `noise`; `law` is that of size Y.
+    def observation_limit(self, side: int, noise: Array, law: Any) -> Array:
+        """For Y, which has standard deviation `noise`, and this `law` given its mean.
 
         The critical distance is shared between the error in the mean and the
         noise about it, as the legs of a right triangle share its hypotenuse.
         """
-        angle, limits = np.arctan2(self.se_of_mean, noise), []
-        for side in SIDES:
-            mu = self.mean_limit(side * critical * np.sin(angle))
-            at_end = np.isin(mu, self.ends) | np.isnan(mu)
-            chance = ndtr(side * critical * np.cos(angle))
-            quantile = law(np.where(at_end, 0.5, mu)).ppf(chance) / size
-            limits.append(np.where(at_end, mu, quantile))
-        return limits
+        error = np.where(self.infinite, np.inf, np.abs(self.slope) * self.se)
+        angle, family = np.arctan2(error, noise), self.rows.family
+        mu = self.mean_limit(side * self.critical * np.sin(angle))
+        at_end = np.isin(mu, family.mean_space) | np.isnan(mu)
+        chance = ndtr(side * self.critical * np.cos(angle))
+        size = self.rows.precision if family.discrete else 1.0  # the law is of size Y
+        return np.where(at_end, mu, law(np.where(at_end, 0.5, mu)).ppf(chance) / size)

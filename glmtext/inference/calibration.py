@@ -11,7 +11,6 @@ array with a row for each combination.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ import numpy as np
 from glmtext.algebra.design import Design
 from glmtext.algebra.gram import Gram
 from glmtext.arrays import Array
-from glmtext.fitting.restricted import Stencil
 
 
 def written_out(rows: Any, width: int) -> Array:
@@ -30,11 +28,9 @@ def written_out(rows: Any, width: int) -> Array:
 
 def combined(rows: Any, theta: Array) -> Array:
     """The value of each combination."""
-    return (
-        rows.predictor(theta)
-        if isinstance(rows, Design)
-        else written_out(rows, len(theta)) @ theta
-    )
+    if isinstance(rows, Design):
+        return rows.predictor(theta)
+    return written_out(rows, len(theta)) @ theta
 
 
 class Covariance(NamedTuple):
@@ -83,81 +79,44 @@ class Calibration:
 
 @dataclass(frozen=True, eq=False)
 class Satterthwaite(Calibration):
-    """`theta` holds the restricted estimates, and `df` is the most there can be."""
+    """`theta` holds the restricted estimates, and `df` is the most there can be.
 
-    stencil: Stencil
-    spread: Array  # the covariance of the dispersions
-    estimates: Array  # theta as it is reported
-    linear: bool  # whether beta is uncorrelated with the dispersions
-    held: tuple[Covariance, Covariance] | None  # with the zero part free, and held
+    The error in the covariance is a sum of the differences within `pairs`, times
+    multipliers whose own covariance is `spread`. The last four fields hold
+    independent errors in theta, a row for each, whose variances are to be added.
+    """
 
-    again: Array  # for each dispersion, how many more times its error counts
-    edges: list[Covariance]  # with each variance of 0 raised by its standard error
-
-    @cached_property
-    def _sides(self) -> list[list[Covariance]]:
-        return [[Covariance(side) for side in pair] for pair in self.stencil.sides]
-
-    def _through(self, rows: Any) -> Array:
-        """The derivative of each combination in each dispersion."""
-        paths = np.vstack(
-            [self.stencil.drift * (not self.linear), np.eye(len(self.spread))]
-        )
-        return np.array([combined(rows, path) for path in paths.T])
-
-    def _borrowed(self, rows: Any) -> Array:
-        """A root of the covariance that comes of estimating correlated effects' law.
-
-        With unequal groups, an intercept borrows from a slope through their covariance.
-        Its error adds to the true variance and lowers the estimated one, so it counts
-        twice, as in Kenward and Roger's method.
-        """
-        if not self.again.any():
-            return np.zeros((0, len(rows)))
-        values, vectors = np.linalg.eigh(self.spread)
-        root = vectors * np.sqrt(np.abs(values))
-        paths = self.stencil.drift * np.sqrt(self.again) @ root
-        return np.array([combined(rows, path) for path in paths.T])
+    pairs: list[tuple[Covariance, Covariance]]
+    spread: Array
+    carried: Array  # by the dispersions, as they move
+    zeros: Array  # by any zero part, which a rise in deviance allows for already
+    borrowed: Array  # a second time, with correlated effects
+    distance: Array  # from the reported estimates to the restricted ones
 
     def errors(self, rows: Any) -> tuple[Array, Any]:
-        """The variance also counts the distance to the restricted estimate."""
-        changes = [
-            above.variances(rows) - below.variances(rows)
-            for above, below in self._sides
-        ]
-        slopes = np.array(changes) / (2 * self.stencil.steps[:, None])
-        through = self._through(rows)
-        variance = self.covariance.variances(rows) + np.sum(
-            through * (self.spread @ through), axis=0
+        """df = 2 variance^2 / Var(variance)."""
+        variance = self.covariance.variances(rows)
+        variance += _squares(rows, self.carried) + _squares(rows, self.zeros)
+        changes = np.array(
+            [a.variances(rows) - b.variances(rows) for a, b in self.pairs]
         )
-        if self.held:
-            variance += self.held[0].variances(rows) - self.held[1].variances(rows)
-        doubt = np.sum(slopes * (self.spread @ slopes), axis=0)
-        for edge in self.edges:
-            doubt += (edge.variances(rows) - self.covariance.variances(rows)) ** 2
-        df = 2 * variance**2 / doubt
-        variance += np.sum(self._borrowed(rows) ** 2, axis=0)
-        variance += combined(rows, self.theta - self.estimates) ** 2
+        df = 2 * variance**2 / np.sum(changes * (self.spread @ changes), axis=0)
+        variance += _squares(rows, self.borrowed) + _squares(rows, self.distance)
         return np.sqrt(variance), np.clip(np.nan_to_num(df, nan=np.inf), 1, self.df)
 
     def divisor(self, rows: Array) -> tuple[float, float]:
-        """Each is an average over the tested directions."""
-        inverse = np.linalg.pinv(self.covariance.matrix(rows), 1e-12, True)
-        through = self._through(rows)
-        pairs = zip(self._sides, self.stencil.steps, strict=True)
-        slopes = np.array(
-            [
-                inverse @ (a.matrix(rows) - b.matrix(rows)) / (2 * h)
-                for (a, b), h in pairs
-            ]
-        )
-        inflation = 1 + np.trace(inverse @ through.T @ self.spread @ through) / len(
-            rows
-        )
-        doubt = np.einsum("ab,aij,bji->", self.spread, slopes, slopes)
-        for edge in self.edges:
-            change = inverse @ (edge.matrix(rows) - self.covariance.matrix(rows))
-            doubt += np.trace(change @ change)
+        """Each is an average over the tested directions, once they are standardised."""
+        values, vectors = np.linalg.eigh(self.covariance.matrix(rows))
+        real = values > 1e-12 * values.max()
+        rows = (vectors * real / np.sqrt(np.where(real, values, 1))).T @ rows
+        inflation = 1 + np.mean(_squares(rows, self.carried))
+        changes = np.array([a.matrix(rows) - b.matrix(rows) for a, b in self.pairs])
+        doubt = np.einsum("ab,aij,bij->", self.spread, changes, changes)
         df = 2 * len(rows) * inflation**2 / doubt
-        inflation += sum(x @ inverse @ x for x in self._borrowed(rows)) / len(rows)
+        inflation += np.mean(_squares(rows, self.borrowed))
         return float(inflation), float(np.clip(abs(df), 1, self.df))
+
+
+def _squares(rows: Any, errors: Array) -> Any:
+    """The variance that independent errors in theta give each combination."""
+    return sum(combined(rows, error) ** 2 for error in errors)

@@ -11,9 +11,10 @@ from glmtext.algebra.matrix import ModelMatrix
 from glmtext.arrays import Array, quiet
 from glmtext.fitting.newton import Hold
 from glmtext.fitting.profile import Profile, profile_limit, spanning
-from glmtext.fitting.regression import Coefficients
+from glmtext.fitting.starts import maximum
 from glmtext.inference.calibration import combined, written_out
 from glmtext.inference.reference import critical_value, f_tail
+from glmtext.inference.uncertainty import covariance
 from glmtext.messages import DataError, check_choice, listed, near_match
 
 if TYPE_CHECKING:
@@ -22,22 +23,36 @@ if TYPE_CHECKING:
 COLUMNS = ["estimate", "se", "lower", "upper", "df", "pvalue"]
 
 
-def wald(
-    fit: "Fit", estimate: Array, rows: Any, level: float, se: Array | None = None
-) -> dict[str, Array]:
+def params(fit: "Fit") -> pd.Series:
+    """The coefficients: NaN if aliased, and +-inf where none is finite."""
+    names, rows, limits, _ = fit.own
+    return pd.Series(combined(rows, fit.theta) + limits, names, name="estimate")
+
+
+@quiet
+def bse(fit: "Fit") -> pd.Series:
+    """Their large-sample standard errors, as R prints them."""
+    names, rows, limits, _ = fit.own
+    errors = np.sqrt(fit.covariance.variances(rows))
+    return pd.Series(np.where(limits == 0, errors, np.abs(limits)), names, name="se")
+
+
+@quiet
+def tvalues(fit: "Fit") -> pd.Series:
+    """The statistics behind `pvalues`."""
+    t = wald(fit, fit.params.to_numpy(), fit.own.rows, 0.95)["t"]
+    return pd.Series(t, fit.own.names, name="t" if fit.calibration.df < np.inf else "z")
+
+
+def wald(fit: "Fit", estimate: Array, rows: Any, level: float) -> dict[str, Array]:
     """The `COLUMNS` for estimates with these derivatives in theta, and their t."""
-    if se is None:
-        se = np.where(
-            np.isfinite(estimate),
-            np.sqrt(fit.covariance.variances(rows)),
-            np.abs(estimate),
-        )
+    finite, infinite = np.isfinite(estimate), np.isinf(estimate)
+    se = np.where(finite, np.sqrt(fit.covariance.variances(rows)), np.abs(estimate))
     error, df = fit.calibration.errors(rows)
-    t = np.where(np.isfinite(estimate) & (error > 0), estimate / error, np.nan)
+    t = np.where(finite & (error > 0), estimate / error, np.nan)
     margin, df = critical_value(level, df) * error, df + 0 * t
-    lower, upper = (
-        np.where(np.isinf(estimate), s * np.inf, estimate + s * margin) for s in (-1, 1)
-    )
+    lower = np.where(infinite, -np.inf, estimate - margin)
+    upper = np.where(infinite, np.inf, estimate + margin)
     values = [estimate, se, lower, upper, df, f_tail(t * t, 1, df), t]
     return dict(zip([*COLUMNS, "t"], values, strict=True))
 
@@ -73,11 +88,12 @@ def coefficients(
     [3.0, 1.81]
     """
     check_choice("part", part, fit.regression.bases)
-    own, se = fit.regression.coefficients(part, fit.estimate), None
-    estimate = combined(own.rows, fit.theta) + own.limits
+    names, rows, limits, _ = fit.regression.coefficients(part, fit.estimate)
+    found = wald(fit, combined(rows, fit.theta) + limits, rows, level)
     if part == "dispersion":  # which the expected information of the mean leaves out
-        se = np.sqrt(fit.observed.variances(own.rows)) + np.abs(own.limits)
-    table = pd.DataFrame(wald(fit, estimate, own.rows, level, se), own.names, COLUMNS)
+        observed = covariance(fit, fit.objective.observed(fit.objective(fit.theta)))
+        found["se"] = np.sqrt(observed.variances(rows)) + np.abs(limits)
+    table = pd.DataFrame(found, names, COLUMNS)
     return exponentiated(table) if exponentiate else table
 
 
@@ -98,25 +114,20 @@ def contrast(fit: "Fit", weights: Any, level: float = 0.95) -> pd.DataFrame:
     >>> fit.contrast({"treat[T.B]": 1, "treat[T.D]": -1})["estimate"].round(4).tolist()
     [0.1425]
     """
-    own, index = fit.own, None
-    if isinstance(weights, Mapping | pd.Series):
-        weights = pd.DataFrame(
-            [list(dict(weights).values())],
-            columns=pd.Index(list(weights.keys()), tupleize_cols=False),
-        )
-    if isinstance(weights, pd.DataFrame):
-        index, picks = weights.index, [position(own, name) for name in weights.columns]
-        weights = weights.fillna(0).to_numpy(float) @ (
-            np.c_[picks] == np.arange(len(own.names))
-        )
+    names, rows, limits, separation = fit.own
+    index = weights.index if isinstance(weights, pd.DataFrame) else None
+    if isinstance(weights, Mapping | pd.Series | pd.DataFrame):
+        picks = np.c_[[position(fit, name) for name, _ in weights.items()]]
+        given = pd.DataFrame([weight for _, weight in weights.items()]).fillna(0)
+        weights = given.to_numpy(float).T @ (picks == np.arange(len(names)))
     weights = np.array(weights, float, ndmin=2)
-    if weights.shape[1:] != own.names.shape or not np.isfinite(weights).all():
+    if weights.shape[1:] != names.shape or not np.isfinite(weights).all():
         raise DataError(
-            f"A contrast needs a finite weight for each of {listed(own.names)}."
+            f"A contrast needs a finite weight for each of {listed(names)}."
         )
-    rows = weights @ written_out(own.rows, len(fit.theta))
-    drift = own.separation.drift(ModelMatrix.of(weights)) if own.separation else 0
-    aliased = (weights != 0) @ np.isnan(own.limits)
+    rows = weights @ written_out(rows, len(fit.theta))
+    drift = separation.drift(ModelMatrix.of(weights)) if separation else 0
+    aliased = (weights != 0) @ np.isnan(limits)
     estimate = np.where(aliased, np.nan, rows @ fit.theta + drift)
     return pd.DataFrame(wald(fit, estimate, rows, level), index, COLUMNS)
 
@@ -125,15 +136,15 @@ def cov_params(fit: "Fit") -> pd.DataFrame:
     """The large-sample covariance matrix of the coefficients."""
     names, rows, limits, _ = fit.own
     check_size(len(names))
-    covariance = fit.covariance.matrix(rows)
-    covariance[limits != 0] = covariance[:, limits != 0] = np.nan
-    np.fill_diagonal(covariance, fit.bse**2)
-    return pd.DataFrame(covariance, names, names)
+    matrix = fit.covariance.matrix(rows)
+    matrix[limits != 0] = matrix[:, limits != 0] = np.nan
+    np.fill_diagonal(matrix, fit.bse**2)
+    return pd.DataFrame(matrix, names, names)
 
 
-def position(own: Coefficients, name: Any) -> int:
+def position(fit: "Fit", name: Any) -> int:
     """Of the coefficient with this name."""
-    if name not in (names := own.names.tolist()):
+    if name not in (names := fit.own.names.tolist()):
         hint = near_match(name, names) or f" They are {listed(names)}."
         raise DataError(f"The model has no coefficient {name!r}.{hint}")
     return names.index(name)
@@ -159,17 +170,13 @@ def conf_int(
     """
     check_choice("method", method, ("wald", "profile"))
     wanted = [names] if isinstance(names, str) else names
-    which = [position(fit.own, name) for name in wanted] or list(
-        range(len(fit.own.names))
-    )
-    table = coefficients(fit, level=level)
-    limits = table[["lower", "upper"]].to_numpy()[which]
-    if method == "profile" and fit.covariance.sandwich is None:
-        for k in np.flatnonzero(limits[:, 1] > limits[:, 0]):
-            limits[k] = _profile_limits(
-                fit, which[k], level, (limits[k, 1] - limits[k, 0]) / 2
-            )
-    return pd.DataFrame(limits, table.index[which], ["lower", "upper"])
+    which = [position(fit, name) for name in wanted] or [*range(len(fit.own.names))]
+    table = coefficients(fit, level=level).iloc[which][["lower", "upper"]].copy()
+    if method == "profile" and not fit.regression.robust:
+        for k, margin in enumerate((table["upper"] - table["lower"]) / 2):
+            if margin > 0:
+                table.iloc[k] = _profile_limits(fit, which[k], level, margin)
+    return table
 
 
 @quiet
@@ -190,56 +197,43 @@ def profile(fit: "Fit", name: Any, values: Sequence[float] | None = None) -> pd.
     if values is None:
         values = spanning(name, *conf_int(fit, 0.995, "profile", [name]).iloc[0])
     index = pd.Index(values, name=name)
-    drop, _, divisor, _ = _profile(fit, position(fit.own, name))
-    if fit.covariance.sandwich is not None:
-        return pd.Series(
-            ((index - fit.params[name]) / fit.bse[name]) ** 2, index, name="drop"
-        )
-    return pd.Series(
-        [max(drop(value) / divisor, 0.0) for value in values], index, name="drop"
-    )
+    drop, _, divisor, _ = _profile(fit, position(fit, name))
+    if fit.regression.robust:
+        rises = ((index - fit.params[name]) / fit.bse[name]) ** 2
+    else:
+        rises = [max(drop(value) / divisor, 0.0) for value in values]
+    return pd.Series(rises, index, name="drop")
 
 
 def _profile(fit: "Fit", j: int) -> tuple[Profile, float, float, float]:
     """The profile of coefficient j, where it is least, its divisor and their df."""
-    rows, best = fit.own.rows, fit.held_maximum
-    row = written_out(
-        rows[[j]] if isinstance(rows, np.ndarray) else rows.take(np.array([j])),
-        len(fit.theta),
-    )
-    regression, infinite = fit.regression, fit.own.limits[j] != 0
+    rows, best, infinite = fit.own.rows, fit.held_maximum, fit.own.limits[j] != 0
+    own = rows[[j]] if isinstance(rows, np.ndarray) else rows.take(np.array([j]))
+    row = written_out(own, len(fit.theta))
     hold = Hold(fit.dispersions | (fit.estimate.still & ~infinite), row[0])
 
-    def maximise(start: Array, hold: Hold, near: Any) -> Any:
-        if infinite:  # the weights have vanished there, so start afresh
-            own = regression.start(
-                hold._replace(still=None, contrast=row[0, : regression.model.width])
-            )
-            start = np.where(
-                fit.dispersions, start, np.pad(own, (0, len(start) - len(own)))
-            )
-            near = None
-        return regression.objective.maximise(start, hold, near)
+    def afresh(start: Array, hold: Hold, near: Any) -> Any:
+        """At an infinite estimate the weights have vanished, so start elsewhere."""
+        plain = Hold(contrast=row[0, : fit.model.width], value=hold.value)
+        beta = maximum(fit.model, plain).theta[: fit.model.location]
+        return fit.objective.maximise(np.append(beta, start[len(beta) :]), hold)
 
-    drop = Profile(maximise, best, hold, level_off=bool(regression.terms))
+    maximise = afresh if infinite else fit.objective.maximise
     divisor, df = fit.calibration.divisor(row)
+    drop = Profile(maximise, best, hold, level_off=bool(fit.terms))
     return drop, float(row[0] @ best.theta), divisor, df
 
 
 def _profile_limits(fit: "Fit", j: int, level: float, margin: float) -> list[float]:
     drop, estimate, divisor, df = _profile(fit, j)
     critical = critical_value(level, df) * np.sqrt(divisor)
-    separation = fit.own.separation
-    if separation is None or fit.own.limits[j] == 0:
-        stride = max(1.1 * margin, 1e-3 * abs(estimate) * fit.on_boundary)
-        return [
-            profile_limit(drop, estimate, side * stride, critical) for side in (-1, 1)
-        ]
+    if fit.own.limits[j] == 0:
+        step = max(1.1 * margin, 1e-3 * abs(estimate) * fit.on_boundary)
+        return [profile_limit(drop, estimate, h, critical) for h in (-step, step)]
     limits = [-np.inf, np.inf]
     for k, side in enumerate((-1, 1)):
-        if not separation.unbounded(j, side):
-            outwards = side if drop(0.0) < critical**2 else -side
-            limits[k] = profile_limit(
-                drop, 0.0, outwards * abs(estimate) / 256, critical
-            )
+        if not fit.own.separation.unbounded(j, side):
+            step = side * abs(estimate) / 256
+            step = step if drop(0.0) < critical**2 else -step  # 0 may be outside
+            limits[k] = profile_limit(drop, 0.0, step, critical)
     return limits

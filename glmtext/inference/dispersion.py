@@ -5,35 +5,31 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glmtext.arrays import quiet
+from glmtext.distributions import families
 from glmtext.fitting.newton import Hold
-from glmtext.inference import groups, residuals
-from glmtext.inference.reference import Test, chi2_test
+from glmtext.inference.groups import restricted_limits
+from glmtext.inference.reference import Test, chi2_test, critical_value
+from glmtext.inference.residuals import moments
+from glmtext.likelihoods.base import known_value
 
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
 
 
-def model_scale(fit: "Fit") -> float:
-    """What the likelihood's own deviance and information must be divided by."""
+def pearson_scale(fit: "Fit") -> float:
+    """The part of `scale` that is estimated after the fit: 1, unless in a GLM."""
     if not fit.estimates_scale:
-        return float(fit.regression.dispersion or 1) / fit.regression.known_dispersion
-    return (
-        np.nan
-        if not fit.df_resid
-        else 0.0
-        if fit.exact
-        else fit.pearson_chi2 / fit.df_resid
-    )
+        return 1.0
+    if not fit.df_resid:
+        return np.nan
+    return 0.0 if is_exact(fit) else fit.pearson_chi2 / fit.df_resid
 
 
 def inner_scale(fit: "Fit") -> float:
     """The part of `scale` that the rows' likelihood already holds."""
-    if (
-        "dispersion" in fit.likelihood.predictors
-        and "dispersion" not in fit.regression.bases
-    ):
-        return float(np.exp(fit.theta[fit.regression.model.location]))
-    return fit.regression.known_dispersion
+    if fit.regression.searches_scale:
+        return float(np.exp(fit.theta[fit.model.location]))
+    return known_value(fit.regression.dispersion)
 
 
 def scale(fit: "Fit") -> float:
@@ -42,19 +38,15 @@ def scale(fit: "Fit") -> float:
     With random terms it is by the fit's method, and for Student's t it is sigma^2
     by maximum likelihood. With a formula for the dispersion it is 1.
     """
-    return fit.model_scale * fit.inner_scale
+    return fit.pearson_scale * fit.inner_scale
 
 
-def exact(fit: "Fit") -> bool:
+def is_exact(fit: "Fit") -> bool:
     """Whether the residuals are only rounding error."""
-    size = np.abs(fit.rows.y)
-    small = fit.estimate.point.unit < 1e-6 * np.mean(
-        fit.likelihood.precision * size**2 / fit.likelihood.family.variance(size)
-    )
-    return bool(
-        small
-        and np.all(np.abs(residuals.moments(fit)[0]) <= 1e-14 * (size + size.mean()))
-    )
+    rows, size = fit.likelihood, np.abs(fit.rows.y)
+    if fit.estimate.point.unit >= 1e-6 * np.mean(size**2 / rows.variance(size, 0, 0)):
+        return False
+    return bool(np.all(np.abs(moments(fit)[0]) <= 1e-14 * (size + size.mean())))
 
 
 def ml_dispersion(fit: "Fit") -> float:
@@ -64,50 +56,49 @@ def ml_dispersion(fit: "Fit") -> float:
     for _ in range(30):  # Newton's method, from the answer for the normal family
         _, rise, turn = rows.saturated(log_phi)
         half = fit.deviance / np.exp(log_phi) / 2
-        log_phi += (
-            step := (np.sum(count * rise) + half) / (half - np.sum(count * turn))
-        )
+        step = (np.sum(count * rise) + half) / (half - np.sum(count * turn))
+        log_phi += step
         if not abs(step) > 1e-7:
             break
     return float(np.exp(log_phi))
 
 
-def overdispersion(fit: "Fit") -> float:
-    """alpha (negative binomial), rho (beta-binomial) or 1/df (t); 0 is the GLM."""
-    if not fit.regression.model.roots:
+def _place(fit: "Fit") -> int:
+    """Where the root of the overdispersion lies in theta."""
+    if not fit.model.roots:
         raise AttributeError(
             "Only a negative binomial, beta-binomial or t fit has one overdispersion, "
             "and not if it has a formula: see coefficients('dispersion')."
         )
-    return float(_mixing(fit, fit.theta[fit.regression.model.width - 1]))
+    return fit.model.roots[0]
 
 
-def _mixing(fit: "Fit", root: Any) -> Any:
-    """The overdispersion, from the root by which it is searched."""
-    return (
-        root**2
-        if fit.likelihood.family.name != "binomial"
-        else np.sin(np.arctan(root)) ** 2
-    )
+def _from_root(fit: "Fit", root: float) -> float:
+    """Its square, which for the beta-binomial is rho / (1 - rho)."""
+    proportion = fit.likelihood.family is families.binomial
+    return float(np.sin(np.arctan(root)) ** 2 if proportion else root**2)
+
+
+def overdispersion(fit: "Fit") -> float:
+    """alpha (negative binomial), rho (beta-binomial) or 1/df (t); 0 is the GLM."""
+    return _from_root(fit, fit.theta[_place(fit)])
 
 
 @quiet
 def overdispersion_interval(fit: "Fit", level: float = 0.95) -> tuple[float, float]:
     """Limits for `overdispersion`, from the restricted likelihood."""
-    k, _ = fit.regression.model.width - 1, fit.overdispersion
-    lower, upper = _mixing(
-        fit,
-        groups.restricted_limits(
-            fit, fit.restricted.objective, fit.calibration.theta, k, level
-        ),
+    k, critical = _place(fit), critical_value(level)
+    lower, upper = restricted_limits(
+        fit, fit.restricted, fit.calibration.theta, k, critical
     )
-    return float(lower), float(upper)
+    return _from_root(fit, lower), _from_root(fit, upper)
 
 
 @quiet
 def test(fit: "Fit") -> Test:
     """The likelihood-ratio test of no overdispersion, with the boundary mixture."""
-    (point, _, still, _), some = fit.by_ml.estimate, fit.overdispersion
-    this = np.arange(len(still)) == fit.regression.model.width - 1
-    edge = fit.regression.objective.maximise(point.theta * ~this, Hold(still | this))
-    return chi2_test((edge.deviance - point.deviance) * bool(some), df=1, on_edge=1)
+    this = np.arange(len(fit.theta)) == _place(fit)
+    point, _, still, _ = fit.by_ml.estimate
+    edge = fit.objective.maximise(point.theta * ~this, Hold(still | this))
+    rise = edge.deviance - point.deviance if fit.overdispersion else 0
+    return chi2_test(rise, df=1, on_edge=1)

@@ -7,27 +7,48 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from glmtext.algebra.design import Design, Factor
 from glmtext.arrays import Array, quiet
-from glmtext.distributions import laws
 from glmtext.fitting.newton import Hold
 from glmtext.fitting.profile import Profile, profile_limit
-from glmtext.hierarchical.effects import Membership
-from glmtext.hierarchical.prior import lower, triangle
+from glmtext.fitting.restricted import Restricted
+from glmtext.hierarchical.effects import Averaged
+from glmtext.hierarchical.equations import find_mode
+from glmtext.hierarchical.prior import Prior, triangle, turned
+from glmtext.hierarchical.terms import Term
 from glmtext.inference.reference import critical_value
+from glmtext.messages import DataError
 
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
 
 
-def dispersion_matrices(fit: "Fit") -> list[Array]:
+def mode(fit: Any) -> tuple[Prior, Array]:
+    """The augmented GLM's solution: the empirical Bayes estimate, if conjugate."""
+    prior = fit.regression.prior(fit.theta)
+    plain = replace(prior, laws=[replace(law, tilt=0.0) for law in prior.laws])
+    v = find_mode(fit.model, plain, fit.theta[: fit.model.width], None).theta
+    return prior, v * prior.repeated(fit.theta[fit.objective.diagonals] != 0)
+
+
+def posterior(fit: Any) -> Averaged:
+    """Of the coefficients and effects, averaged over the dispersions."""
+    _check_informative(fit)
+    return Averaged(fit.regression, fit.estimate)
+
+
+def _check_informative(fit: "Fit") -> None:
+    if not fit.regression.informative:
+        raise DataError(
+            "The fixed terms separate every row, which leaves no "
+            "information about the groups."
+        )
+
+
+def dispersion_matrices(fit: "Fit") -> dict[Term, Array]:
     """R R' of each term, for the formula's own covariates."""
-    objective: Any = fit.regression.objective
-    roots = [
-        t.transform @ triangle(t, fit.theta[at])
-        for t, at in zip(objective.terms, objective.places, strict=True)
-    ]
-    return [root @ root.T for root in roots]
+    pairs = zip(fit.objective.terms, fit.objective.places, strict=True)
+    roots = {term: term.transform @ triangle(term, fit.theta[at]) for term, at in pairs}
+    return {term: root @ root.T for term, root in roots.items()}
 
 
 def group_dispersion(fit: "Fit") -> pd.Series:
@@ -37,14 +58,9 @@ def group_dispersion(fit: "Fit") -> pd.Series:
     Beta effects are Beta(1 / (2 phi), 1 / (2 phi)). Inverse gamma effects are
     InvGamma(1 / phi + 1, 1 / phi), or under EQL InvGamma(1 / phi, 1 / phi).
     """
-    names = pd.Index(
-        [name for term in fit.regression.terms for name in term.names], name="term"
-    )
-    return pd.Series(
-        np.concatenate([x.diagonal() for x in dispersion_matrices(fit)]),
-        names,
-        name="dispersion",
-    )
+    names = pd.Index([name for term in fit.terms for name in term.names], name="term")
+    values = [phi.diagonal() for phi in dispersion_matrices(fit).values()]
+    return pd.Series(np.concatenate(values), names, name="dispersion")
 
 
 @quiet
@@ -53,20 +69,12 @@ def group_covariance(fit: "Fit") -> dict[str, pd.DataFrame]:
 
     It compares across laws, which `group_dispersion` does not.
     """
-    found: dict[str, list[tuple[list[str], Array]]] = {}
-    for term, phi in zip(fit.regression.terms, dispersion_matrices(fit), strict=True):
-        covariance = (
-            phi
-            if term.law is laws.normal or not phi.any()
-            else term.law.variance(1 / phi)
-        )
-        found.setdefault(term.grouping, []).append((term.effects, covariance))
-    tables = {}
-    for grouping, parts in found.items():
-        names = [name for own, _ in parts for name in own]
-        tables[grouping] = pd.DataFrame(
-            block_diag(*(x for _, x in parts)), names, names
-        )
+    tables, matrices = {}, dispersion_matrices(fit)
+    for grouping in dict.fromkeys(term.grouping for term in matrices):
+        own = [term for term in matrices if term.grouping == grouping]
+        names = [name for term in own for name in term.effects]
+        blocks = [term.covariance(matrices[term]) for term in own]
+        tables[grouping] = pd.DataFrame(block_diag(*blocks), names, names)
     return tables
 
 
@@ -87,72 +95,50 @@ def effects(fit: "Fit", level: float = 0.95) -> dict[str, pd.DataFrame]:
     >>> fit.effects(0.9)["subject"].columns.tolist()
     ['size', 'estimate', 'se', 'lower', 'upper', 'u', 'u_lower', 'u_upper']
     """
-    terms = fit.regression.terms
-    x = fit.basis.design
-    critical = critical_value(level)
-    tables = {}
+    prior, v = fit.mode
+    z, tables = critical_value(level), {}
     own_scale = np.exp if fit.link.name in ("log", "logit", "cloglog") else np.array
-    for term, modes in zip(terms, fit.modes, strict=True):
-        codes, zero = np.arange(term.factor.size), np.zeros(term.factor.size)
-        nothing = Design(
-            np.tile(zero, (len(x.dense), 1)),
-            tuple(Factor(0 * codes, f.size, zero) for f in x.factors),
-        )
-        for name, picks in zip(term.names, term.transform, strict=True):
-            seen = [
-                np.outer(picks, zero + 1)
-                if t is term
-                else np.zeros((len(t.picks), len(codes)))
-                for t in terms
-            ]
-            members = [
-                Membership(Factor(codes * (t is term), t.factor.size), z, 0 * z)
-                for t, z in zip(terms, seen, strict=True)
-            ]
-            mixture, estimate = fit.posterior.mixture(nothing, members), picks @ modes
-            limits = {
-                "lower": mixture.quantile(-critical),
-                "upper": mixture.quantile(critical),
+    for term, modes in zip(fit.terms, prior.effects(v), strict=True):
+        for name, weights in zip(term.names, term.transform, strict=True):
+            law = fit.posterior.of_effect(term, weights)
+            estimate, lower, upper = weights @ modes, law.quantile(-z), law.quantile(z)
+            se = np.sqrt(law.merged().variance[0])
+            table = {"size": np.bincount(term.factor.codes), "estimate": estimate}
+            table |= {
+                "se": se,
+                "lower": lower,
+                "upper": upper,
+                "u": own_scale(estimate),
             }
-            table = {
-                "size": np.bincount(term.factor.codes),
-                "estimate": estimate,
-                "se": np.sqrt(mixture.merged().variance[0]),
-                **limits,
-            }
-            table |= {"u": own_scale(estimate)} | {
-                f"u_{side}": own_scale(v) for side, v in limits.items()
-            }
+            table |= {"u_lower": own_scale(lower), "u_upper": own_scale(upper)}
             tables[name] = pd.DataFrame(table, term.labels(fit.rows))
     return tables
 
 
 def restricted_limits(
-    fit: "Fit", objective: Any, theta: Array, k: int, level: float
+    fit: "Fit", restricted: Restricted, theta: Array, k: int, critical: float
 ) -> Array:
     """Where the restricted likelihood falls enough as theta[k] leaves its peak."""
-    restricted = replace(fit.restricted, objective=objective)
-    this = np.arange(len(theta)) == k
-    roots, strides = np.isin(np.arange(len(theta)), objective.roots), objective.strides
-    root = k in objective.roots or k >= fit.regression.model.width
-    start = abs(theta[k]) if root else theta[k]
+    objective, places = restricted.objective, np.arange(len(theta))
+    roots, strides = np.isin(places, objective.roots), objective.strides
+    is_root = roots[k] or k >= fit.model.width
+    start, still = abs(theta[k]) if is_root else theta[k], fit.estimate.still
 
     def maximise(theta: Array, hold: Hold, near: Any) -> Any:
         theta = np.where(roots & (np.abs(theta) < 0.05 * strides), 0.2 * strides, theta)
-        theta[k], still = hold.value, Hold(fit.estimate.still | this)
-        point = objective.maximise(theta, still, near, 1e-5)
+        theta[k] = hold.value
+        point = objective.maximise(theta, Hold(still | (places == k)), near, 1e-5)
         adjustment = restricted.adjustment(restricted.precision(point))
         return point._replace(deviance=point.deviance + adjustment)
 
-    best, critical = maximise(theta, Hold(value=start), None), critical_value(level)
-    drop = Profile(maximise, best, Hold(contrast=1.0 * this), level_off=True)
+    best = maximise(theta, Hold(value=start), None)
+    drop = Profile(maximise, best, Hold(contrast=1.0 * (places == k)), level_off=True)
     step = min(np.abs(best.information.diag()[k]) ** -0.5 * critical, strides[k] / 2)
-    far = start + (
-        300 * max(start, strides[k]) if k in fit.regression.model.roots else 8
-    )
-    low = profile_limit(drop, start, -step, critical, 0.0 if root else start - 40, 1e-4)
-    high = profile_limit(drop, start, step, critical, far, 1e-4)
-    return np.array([low, np.inf if high == far else high])
+    least = 0.0 if is_root else start - 40
+    most = start + (300 * max(start, strides[k]) if k in fit.model.roots else 8)
+    low = profile_limit(drop, start, -step, critical, least, 1e-4)
+    high = profile_limit(drop, start, step, critical, most, 1e-4)
+    return np.array([low, np.inf if high == most else high])
 
 
 @quiet
@@ -169,40 +155,21 @@ def dispersion_interval(fit: "Fit", level: float = 0.95) -> pd.DataFrame:
     >>> fit.dispersion_interval().columns.tolist()
     ['estimate', 'lower', 'upper']
     """
-    fit.check_informative()
-    own = fit.by_ml if fit.regression.method == "eql" else fit
+    _check_informative(fit)
+    own, z = fit.by_ml if fit.regression.method == "eql" else fit, critical_value(level)
     restricted, theta, limits = own.restricted, own.calibration.theta, []
-    objective: Any = restricted.objective
-    for k, (term, at) in enumerate(zip(objective.terms, objective.places, strict=True)):
-        for row in term.transform:  # turn the effects, so that this one comes first
-            turn = np.linalg.qr(row[:, None], mode="complete")[0].T
+    objective, estimates = restricted.objective, group_dispersion(fit)
+    for term, at in zip(objective.terms, objective.places, strict=True):
+        for row in term.transform:
             start = theta.copy()
-            terms = list(objective.terms)
-            if len(row) > 1:
-                terms[k] = replace(term, columns=turn @ term.columns)
-                root = np.linalg.qr((turn @ triangle(term, theta[at])).T).R.T
-                start[at] = np.arcsinh(
-                    (root * np.where(root.diagonal() < 0, -1, 1))[lower(len(row))]
-                    / np.sqrt(term.pivot)
-                )
-            turned = replace(objective, terms=terms)
-            limits.append(
-                row
-                @ row
-                * term.pivot
-                * np.sinh(restricted_limits(own, turned, start, at.start, level)) ** 2
-            )
-    estimates = group_dispersion(fit)
-    if (
-        "dispersion" in fit.likelihood.predictors
-        and "dispersion" not in fit.regression.bases
-    ):
+            first, start[at] = turned(term, theta[at], row)
+            terms = [first if t is term else t for t in objective.terms]
+            other = replace(restricted, objective=replace(objective, terms=terms))
+            s = restricted_limits(own, other, start, at.start, z)
+            limits.append(row @ row * term.pivot * np.sinh(s) ** 2)
+    if fit.regression.searches_scale:
         estimates["scale"] = fit.scale
-        limits.append(
-            np.exp(restricted_limits(own, objective, theta, objective.location, level))
-        )
-    return pd.DataFrame(
-        np.column_stack([estimates, limits]),
-        estimates.index,
-        ["estimate", "lower", "upper"],
-    )
+        logs = restricted_limits(own, restricted, theta, objective.location, z)
+        limits.append(np.exp(logs))
+    table = np.column_stack([estimates, limits])
+    return pd.DataFrame(table, estimates.index, ["estimate", "lower", "upper"])

@@ -1,6 +1,6 @@
 """Standardised means, and comparisons between them: chapter 9."""
 
-from itertools import combinations
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from glmtext.distributions import links
 from glmtext.inference.coefficients import COLUMNS, exponentiated, wald
 from glmtext.inference.reference import critical_value
 from glmtext.inference.target import Target
-from glmtext.likelihoods.categories import Multinomial
 from glmtext.messages import DataError, check_choice
 
 if TYPE_CHECKING:
@@ -25,29 +24,22 @@ MOST_VALUES = 20  # a column of numbers with more than this needs values=
 def _levels(fit: "Fit", name: str, given: Any) -> list[Any]:
     if given is not None:
         return list(given)
-    coded = labels(column(fit.data, name)).remove_unused_categories()
-    is_factor = isinstance(
-        (dict(fit.rows.covariates) | dict(fit.rows.groups)).get(name, coded),
-        pd.Categorical,
-    )
-    if not is_factor and len(coded.categories) > MOST_VALUES:
+    levels = labels(column(fit.data, name)).remove_unused_categories().categories
+    numeric = isinstance(fit.rows.covariates.get(name), np.ndarray)
+    if numeric and name not in fit.rows.groups and len(levels) > MOST_VALUES:
         raise DataError(
             f"Column {name!r} has many different numbers: choose some with "
             f"values={{{name!r}: [...]}}."
         )
-    return coded.categories.tolist()
+    return levels.tolist()
 
 
 def _grid(
     fit: "Fit", variable: str, by: str | None, values: Any, scale: str
 ) -> tuple[pd.Index, Array, Array]:
     """Each average and its derivatives in theta. The variable changes fastest."""
-    formulas = fit.regression.formulas.values()
-    data = fit.data
-    model = fit.regression.model
-    used = list(
-        dict.fromkeys(name for f in formulas for name in f.covariates + f.labels)
-    )
+    data, formulas = fit.data, fit.regression.formulas.values()
+    used = dict.fromkeys(name for f in formulas for name in f.covariates + f.labels)
     check_choice("variable", variable, used)
     check_choice("scale", scale, ("response", "link"))
     if by == variable:
@@ -55,61 +47,46 @@ def _grid(
     given = values if isinstance(values, dict) else {variable: values}
     for name in given:
         check_choice("values", name, [variable, by] if by else [variable])
-    values = _levels(fit, variable, given.get(variable))
-    weights = product(fit.rows.trials, fit.rows.frequency) * np.ones(len(data))
     keys: dict[Any, list[Any]] = {by: _levels(fit, by, given.get(by))} if by else {}
-    found = []
-    for level in keys.get(by, [None]):
-        chosen = np.ones(len(data), bool)
-        if by is not None and by not in used:
-            chosen = (column(data, by) == level).to_numpy()
-        frame = data[chosen].assign(**{by: level} if by in used else {})
-        share = weights[chosen] / weights[chosen].sum()
-        for value in values:
-            target = Target.of(fit, frame.assign(**{variable: value}), population=True)
-            found.append(
-                _averages(target, share, scale)
-                if len(target.rows) == len(frame)
-                else np.nan
-            )
-    count = len(model.designs) if isinstance(fit.likelihood, Multinomial) else 1
-    count = max(fit.likelihood.categories, 1) if scale == "response" else count
+    count = max(fit.likelihood.categories, 1)  # of the means that a row has
+    if scale == "link":
+        count = fit.model.copies
     if count > 1:
         keys[fit.rows.response] = list(fit.rows.levels[-count:])
-    table = np.array([x + np.zeros((count, 1 + len(fit.theta))) for x in found])
-    table = (
-        table.reshape(-1, len(values), *table.shape[1:])
-        .swapaxes(1, 2)
-        .reshape(-1, table.shape[-1])
-    )
-    index = pd.MultiIndex.from_product(
-        [*keys.values(), values], names=[*keys, variable]
-    )
-    return index if keys else index.get_level_values(0), table[:, 0], table[:, 1:]
+    keys[variable] = _levels(fit, variable, given.get(variable))
+    weights = product(fit.rows.trials, fit.rows.frequency) * np.ones(len(data))
+    tables = []
+    for level in keys.get(by, [None]):
+        frame, share = data.assign(**{by: level} if by in used else {}), weights
+        if by and by not in used:
+            chosen = (column(data, by) == level).to_numpy()
+            frame, share = data[chosen], weights[chosen]
+        tables.append(np.full((count, len(keys[variable]), 1 + len(fit.theta)), np.nan))
+        for j, value in enumerate(keys[variable]):
+            target = Target.of(fit, frame.assign(**{variable: value}), population=True)
+            if len(target.rows) == len(frame):
+                tables[-1][:, j] = [*_averages(target, share / share.sum(), scale)]
+    index = pd.MultiIndex.from_product([*keys.values()], names=[*keys])
+    table = np.reshape(tables, (len(index), -1))
+    return _flattened(index), table[:, 0], table[:, 1:]
 
 
-def _averages(target: Target, share: Array, scale: str) -> Array:
+def _flattened(index: pd.MultiIndex) -> pd.Index:
+    return index if index.nlevels > 1 else index.get_level_values(0)
+
+
+def _averages(target: Target, share: Array, scale: str) -> Iterator[list[Any]]:
     """For each mean that a row has: its average, and then the derivatives of that."""
-    fit, model, found = target.fit, target.model, []
+    model, size = target.model, len(target.fit.theta)
     if scale == "link":
-        etas = target.predictors()[
-            : len(model.designs) if isinstance(fit.likelihood, Multinomial) else 1
-        ]
-        for j, eta in enumerate(etas):
-            gradient = np.pad(
-                model.score([0 * share] * j + [share]),
-                (0, len(fit.theta) - model.width),
-            )
-            found.append([share @ model.likelihood.shifted(eta), *gradient])
-        return np.array(found)
+        for j in range(model.copies):
+            gradient = np.pad(model.score([0] * j + [share]), (0, size - model.width))
+            yield [share @ model.likelihood.shifted(target.predictors[j]), *gradient]
+        return
     for case in target.cases():
-        predictors = case.predictors()
-        mean, slopes = case.expected(predictors, fit.theta)
+        mean, slopes = case.expected()
         gradient = case.model.score([np.nan_to_num(slope) * share for slope in slopes])
-        found.append(
-            [share @ mean, *gradient, *case.by_dispersions(predictors) @ share]
-        )
-    return np.array(found)
+        yield [share @ mean, *gradient, *case.by_dispersions() @ share]
 
 
 @quiet
@@ -146,25 +123,16 @@ def means(
     {'A': 0.31, 'B': 0.68, 'C': 0.39, 'D': 0.53}
     """
     index, estimate, rows = _grid(fit, variable, by, values, scale)
-    whole = (
-        fit.link.name in ("log", "probit", "cloglog") and not fit.likelihood.categories
-    )
-    link = (
-        links.identity
-        if scale == "link"
-        else fit.link
-        if whole
-        else fit.likelihood.scale
-    )
+    link = links.identity if scale == "link" else fit.likelihood.scale
+    own = fit.link.name in ("log", "probit", "cloglog")  # which map on to the line
+    if own and scale == "response" and not fit.likelihood.categories:
+        link = fit.link
     centre = link.link(estimate)
-    limits = wald(fit, centre, rows / link.derivative(centre)[:, None], level)
-    se = np.where(
-        np.isfinite(centre), np.sqrt(fit.covariance.variances(rows)), limits["se"]
-    )
-    lower, upper = (link.inverse(limits[side]) for side in ("lower", "upper"))
-    return pd.DataFrame(
-        {"estimate": estimate, "se": se, "lower": lower, "upper": upper}, index
-    )
+    found = wald(fit, centre, rows / link.derivative(centre)[:, None], level)
+    se = np.sqrt(fit.covariance.variances(rows))
+    table = {"estimate": estimate, "se": np.where(np.isfinite(centre), se, found["se"])}
+    table |= {side: link.inverse(found[side]) for side in ("lower", "upper")}
+    return pd.DataFrame(table, index)
 
 
 @quiet
@@ -200,31 +168,22 @@ def compare(
     """
     check_choice("adjust", adjust or "holm", ("tukey", "holm"))
     index, estimate, rows = _grid(fit, variable, by, values, scale)
-    names = index.get_level_values(-1).unique()
-    if len(names) < 2 or not index.is_unique:
-        raise DataError(
-            f"A comparison needs two or more different values of {variable!r}."
-        )
+    names = index.get_level_values(-1)
+    if (k := names.nunique()) < 2 or not index.is_unique:
+        raise DataError(f"Two or more different values of {variable!r} are needed.")
     if ratio and scale == "response":
         if np.any(estimate < 0):
             raise DataError("A ratio needs positive means: compare their differences.")
         estimate, rows = np.log(estimate), rows / estimate[:, None]
-    pairs = np.array(list(combinations(range(len(names)), 2)))
-    first, second = (
-        (pairs + np.arange(0, len(index), len(names))[:, None, None]).reshape(-1, 2).T
-    )
-    found = wald(
-        fit, estimate[second] - estimate[first], rows[second] - rows[first], level
-    )
+    places = np.arange(len(index)).reshape(-1, k)  # a row for each family of pairs
+    a, b = (places[:, side].ravel() for side in np.triu_indices(k, 1))
+    found = wald(fit, estimate[b] - estimate[a], rows[b] - rows[a], level)
     if adjust:
-        _adjust(found, adjust, len(names), level)
-    labelled = [
-        f"{names[b % len(names)]} {'/' if ratio else '-'} {names[a % len(names)]}"
-        for a, b in zip(first, second, strict=True)
-    ]
-    outer = [index.get_level_values(k)[first] for k in range(index.nlevels - 1)]
-    index = pd.MultiIndex.from_arrays([*outer, labelled], names=index.names)
-    table = pd.DataFrame(found, index if outer else index.get_level_values(0), COLUMNS)
+        _adjust(found, adjust, k, level)
+    outer = [index.get_level_values(j)[a] for j in range(index.nlevels - 1)]
+    pairs = names[b].map(str) + (" / " if ratio else " - ") + names[a].map(str)
+    index = pd.MultiIndex.from_arrays([*outer, pairs], names=index.names)
+    table = pd.DataFrame(found, _flattened(index), COLUMNS)
     return exponentiated(table) if ratio else table
 
 
@@ -237,18 +196,14 @@ def _adjust(found: dict[str, Array], how: str, levels: int, level: float) -> Non
 
         distinct, which = np.unique(np.round(df, 2), return_inverse=True)
         critical = studentized_range.ppf(level, levels, distinct)[which] / np.sqrt(2)
-        found["pvalue"] = studentized_range.sf(
-            np.abs(found["t"]) * np.sqrt(2), levels, df
-        )
+        pvalue = studentized_range.sf(np.abs(found["t"]) * np.sqrt(2), levels, df)
     else:
         critical = critical_value(1 - (1 - level) / count, df)
         p = found["pvalue"].reshape(-1, count)
         raised = np.maximum.accumulate(np.sort(p) * np.arange(count, 0, -1), axis=1)
-        found["pvalue"] = np.minimum(
-            np.take_along_axis(raised, np.argsort(np.argsort(p)), 1), 1
-        ).ravel()
+        pvalue = np.take_along_axis(raised, np.argsort(np.argsort(p)), 1).ravel()
+    found["pvalue"] = np.minimum(pvalue, 1)
+    growth = critical / critical_value(level, df) - 1
     for side in ("lower", "upper"):
-        more = (found[side] - found["estimate"]) * (
-            critical / critical_value(level, df) - 1
-        )
+        more = (found[side] - found["estimate"]) * growth
         found[side] = found[side] + np.where(np.isfinite(more), more, 0)

@@ -7,8 +7,7 @@ import numpy as np
 from glmtext.algebra.basis import Basis
 from glmtext.arrays import Array
 from glmtext.fitting.starts import maximum, plain
-from glmtext.inference import residuals
-from glmtext.likelihoods.exponential import Exponential
+from glmtext.inference.residuals import moments
 
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
@@ -30,18 +29,16 @@ def null_deviance(fit: "Fit") -> float:
     if fit.likelihood.categories or len(model.designs) == 1:
         return maximum(model).deviance * fit.inner_scale
     held = model.given(model.designs[0], None, *fit.predictors[1:])
-    predictors = held.predictors(held.maximise(maximum(plain(model)).theta).theta)
-    return (
-        float(fit.rows.repeats @ fit.likelihood.deviances(*predictors))
-        * fit.inner_scale
-    )
+    best = held.maximise(maximum(plain(model)).theta)
+    each = fit.likelihood.deviances(*held.predictors(best.theta))
+    return float(fit.rows.repeats @ each) * fit.inner_scale
 
 
 def pearson_chi2(fit: "Fit") -> float:
     """The sum of the squared Pearson residuals."""
     if fit.likelihood.categories:
         return float(fit.rows.repeats @ np.sum(fit.residuals("pearson") ** 2, axis=1))
-    residual, variance = residuals.moments(fit)
+    residual, variance = moments(fit)
     return float(fit.rows.repeats @ (residual**2 / variance))
 
 
@@ -50,26 +47,23 @@ def _llf(fit: "Fit", deviance: float) -> float:
     return float(fit.rows.repeats @ fit.likelihood.constant - deviance / 2)
 
 
+def _llf_at(fit: "Fit", phi: float) -> float:
+    """Of a GLM that was fitted without its dispersion, at this value of it."""
+    rows: Any = fit.likelihood
+    saturated = np.sum(fit.rows.repeats * rows.saturated(np.log(phi))[0])
+    return _llf(fit, fit.deviance / phi - 2 * saturated)
+
+
 def marginal_llf(fit: "Fit") -> float:
     """The unrestricted log-likelihood, whatever the method."""
-    rows, point = fit.likelihood, fit.estimate.point
     if fit.quasi:
         return np.nan
-    if fit.regression.method != "ml":
-        return _llf(fit, fit.regression.objective(fit.theta).deviance)
-    if (
-        not isinstance(rows, Exponential)
-        or fit.likelihood.family.discrete
-        or len(fit.theta) > fit.basis.rank
-    ):
-        return _llf(fit, point.deviance)
-    if fit.estimates_scale and (fit.deviance == 0 or fit.exact or not fit.df_resid):
-        return np.inf
-    phi = fit.ml_dispersion if fit.estimates_scale else fit.scale
+    if fit.estimates_scale:
+        exact = not (fit.deviance > 0 and fit.pearson_scale > 0)
+        return np.inf if exact else _llf_at(fit, fit.ml_dispersion)
+    by_ml = fit.regression.method == "ml"
     return _llf(
-        fit,
-        fit.deviance / phi
-        - 2 * np.sum(fit.rows.repeats * rows.saturated(np.log(phi))[0]),
+        fit, (fit.estimate.point if by_ml else fit.objective(fit.theta)).deviance
     )
 
 
@@ -78,39 +72,30 @@ def restricted_llf(fit: "Fit") -> float:
     units = fit.basis.gram.logdet / 2
     if fit.dispersions.any():
         return _llf(fit, fit.restricted_peak.deviance) + units
-    rows: Any = fit.likelihood
-    phi = (
-        fit.ml_dispersion * fit.nobs / fit.df_resid
-        if fit.estimates_scale
-        else fit.scale
-    )
-    precision = fit.covariance.information.logdet - fit.basis.rank * np.log(
-        2 * np.pi * phi
-    )
-    return (
-        _llf(
-            fit,
-            fit.deviance / phi
-            - 2 * np.sum(fit.rows.repeats * rows.saturated(np.log(phi))[0])
-            + precision,
-        )
-        + units
-    )
+    phi, value = 1.0, fit.llf
+    if fit.estimates_scale:
+        phi = fit.ml_dispersion * fit.nobs / fit.df_resid
+        value = _llf_at(fit, phi)
+    pivots = fit.covariance.information.pivots
+    return value - np.log(pivots / (2 * np.pi * phi)).sum() / 2 + units
 
 
 def llf(fit: "Fit") -> float:
     """The full log-likelihood, maximised over any dispersion; for REML, restricted."""
     if fit.regression.method != "reml" or fit.estimate.restricted is None:
         return fit.marginal_llf
-    finite = fit.basis.contrasts.toarray()[fit.basis.kept]
-    keep = ~fit.estimate.still[: fit.basis.rank]
-    units = (
-        np.linalg.slogdet(finite)[1]
-        if keep.all()
-        else np.linalg.slogdet(
-            fit.basis.contrasts.toarray()[fit.basis.kept & ~fit.own.separation.free][
-                :, keep
-            ]
-        )[1]
-    )
+    basis, separation = fit.basis, fit.own.separation
+    finite = basis.kept & ~separation.free if separation else basis.kept
+    jacobian = basis.contrasts.toarray()[np.ix_(finite, basis.on_design(finite))]
+    units = np.linalg.slogdet(jacobian).logabsdet  # those of the formula's coefficients
     return _llf(fit, fit.estimate.restricted.deviance) + float(units)
+
+
+def aic(fit: "Fit") -> float:
+    """-2 llf + 2 parameters. For REML, llf is here the unrestricted one."""
+    return -2 * fit.marginal_llf + 2 * fit.n_parameters
+
+
+def bic(fit: "Fit") -> float:
+    """As `aic`, with log(nobs) for each parameter."""
+    return -2 * fit.marginal_llf + float(np.log(fit.nobs)) * fit.n_parameters

@@ -1,5 +1,6 @@
 """Whether one fit is a special case of another, and the test if so: chapters 6, 18."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,8 @@ from scipy.special import chdtri
 from glmtext.algebra.basis import Basis
 from glmtext.algebra.design import Factor
 from glmtext.arrays import Array, quiet
-from glmtext.data.rows import Rows
-from glmtext.inference.anova import f_test, submodel
+from glmtext.data.rows import Rows, product
+from glmtext.inference.anova import Submodel, f_test, submodel
 from glmtext.inference.reference import Test, chi2_test, f_tail
 from glmtext.messages import DataError
 
@@ -24,11 +25,9 @@ class Variation(NamedTuple):
     def within(self, other: "Variation") -> bool:
         """Whether it is the other, with some variances and covariances at zero."""
         same = self.law == other.law and self.groups.size == other.groups.size
-        ours, theirs = (
-            np.ones((1, len(x.groups.codes))) if x.columns is None else x.columns
-            for x in (self, other)
-        )
-        spanned = np.allclose(ours @ theirs.T / ours.shape[1] @ theirs, ours, atol=1e-7)
+        ones = np.ones((1, len(self.groups.codes)))
+        ours, theirs = (ones if x.columns is None else x.columns for x in (self, other))
+        spanned = np.allclose(ours @ theirs.T / ones.size @ theirs, ours, atol=1e-7)
         return same and spanned and self.groups.parents(other.groups) is not None
 
 
@@ -43,25 +42,28 @@ class Structure(NamedTuple):
     method: str
     criterion: float  # the log-likelihood, or a restricted one that has no units
 
+    @property
+    def n_variances(self) -> int:
+        """The number of parameters that are 0 on a boundary."""
+        return sum(1 if v.columns is None else len(v.columns) for v in self.variations)
+
+    @property
+    def ranks(self) -> dict[str, int]:
+        """The number of coefficients of each formula besides the mean's."""
+        return {name: x.rank for name, x in self.bases.items() if name != "mean"}
+
 
 def _spans(larger: Basis, smaller: Basis, shift: Any = 0.0) -> bool:
     """Whether a typical predictor of the smaller basis is one of the larger's."""
     spread = np.sqrt(smaller.gram.diag() / smaller.matrix.n)
-    return larger.spans(
-        smaller.design.predictor(np.cos(np.arange(smaller.rank)) / spread) + shift
-    )
+    typical = smaller.design.predictor(np.cos(np.arange(smaller.rank)) / spread)
+    return larger.spans(typical + shift)
 
 
 def _offset(rows: Rows, link: str) -> Array:
     """With the log of any exposure, which under another link matches only itself."""
-    exposure = (
-        0.0
-        if rows.exposure is None
-        else np.log(rows.exposure) * (1 if link == "log" else 1j)
-    )
-    return (
-        np.zeros(len(rows)) + exposure + (0.0 if rows.offset is None else rows.offset)
-    )
+    offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
+    return offset + np.log(product(rows.exposure)) * (1 if link == "log" else 1j)
 
 
 def _obstacle(small: Structure, large: Structure, shift: Array) -> str | None:
@@ -69,12 +71,9 @@ def _obstacle(small: Structure, large: Structure, shift: Array) -> str | None:
     mean, ones = small.bases["mean"], np.ones(len(shift))
     if small.family != large.family:
         return f"a {small.family} model is no special case of a {large.family} one"
-    if small.link != large.link and (
-        mean.matrix.terms
-        or shift.any()
-        or small.variations[1:]
-        or any(v.groups.size < len(ones) for v in small.variations)
-    ):
+    grouped = any(v.groups.size < len(ones) for v in small.variations)
+    varies = mean.matrix.terms or shift.any() or small.variations[1:] or grouped
+    if small.link != large.link and varies:
         return "their links differ"
     if shift.imag.any() or not _spans(large.bases["mean"], mean, shift.real):
         return "the second cannot reproduce the terms and offset of the first"
@@ -82,12 +81,9 @@ def _obstacle(small: Structure, large: Structure, shift: Array) -> str | None:
         return "the second has its dispersion fixed, and the first has another"
     if not all(any(map(own.within, large.variations)) for own in small.variations):
         return "the second must have each variance of the first, with the same law"
-    for name, basis in list(small.bases.items())[1:]:
-        if not (
-            _spans(large.bases[name], basis)
-            if name in large.bases
-            else basis.rank == 1 and basis.spans(ones)
-        ):
+    for name in small.ranks:
+        own, other = small.bases[name], large.bases.get(name)
+        if not (_spans(other, own) if other else own.rank == 1 and own.spans(ones)):
             return f"the second cannot reproduce the {name} formula of the first"
     return None
 
@@ -116,71 +112,71 @@ def lr_test(smaller: Any, larger: Any) -> Test:
     small, large = smaller.structure, larger.structure
     shift = _offset(smaller.rows, small.link) - _offset(larger.rows, large.link)
     df = larger.n_parameters - smaller.n_parameters
-    on_edge = larger.n_variances - smaller.n_variances
+    on_edge = large.n_variances - small.n_variances
     counts = f"they have {smaller.n_parameters} and {larger.n_parameters} parameters"
     if reason := _obstacle(small, large, shift) or (None if df > 0 else counts):
         raise DataError(
             f"The first model is not nested in the second: {reason}. Compare their aic."
         )
-    terms = large.bases["mean"].rank > small.bases["mean"].rank
-    if small.method != large.method or large.method not in (
-        "ml",
-        "quasi",
-        "reml" * (not terms),
-    ):
-        raise DataError(
-            'A likelihood-ratio test needs method="ml" for both '
-            'fits, method="reml" for '
-            "both with the same fixed terms, or quasi-likelihood for both. For "
-            "a term of the mean, the larger fit's drop1() works with any method."
-        )
-    _check_testable(small, large, on_edge, getattr(larger, "robust", False))
+    regression = getattr(larger, "regression", None)
+    _check_testable(small, large, bool(regression and regression.robust))
     statistic = max(2 * (large.criterion - small.criterion), 0.0)
-    if not (terms and hasattr(larger, "regression")):
-        formula = "dispersion" in _modelled(large) and "zero" not in large.bases
-        restricted = large.method == "ml" and hasattr(smaller, "restricted_llf")
-        if formula and restricted and not on_edge:
-            test = chi2_test(2 * (larger.restricted_llf - smaller.restricted_llf), df)
-            how = f"chi-squared, for the restricted statistic {test.statistic:.2f}"
-            return Test(statistic, df, test.pvalue, how)
-        noise = 0.01 if on_edge and larger.on_boundary else 1e-6
-        return chi2_test(statistic * (statistic > noise), df, on_edge)
-    middle = submodel(larger, small.bases["mean"], shift.real if shift.any() else None)
-    full = submodel(larger, larger.basis)
-    tested, ratio, error_df = f_test(larger, middle, full)
+    if regression and large.bases["mean"].rank > small.bases["mean"].rank:
+        middle = submodel(
+            larger, small.bases["mean"], shift.real if shift.any() else None
+        )
+        return _test_of_terms(larger, middle, statistic, df, on_edge)
+    formula = large.ranks.get("dispersion", 0) > 1 and "zero" not in large.bases
+    if (
+        formula
+        and large.method == "ml"
+        and hasattr(smaller, "regression")
+        and not on_edge
+    ):
+        test = chi2_test(2 * (larger.restricted_llf - smaller.restricted_llf), df)
+        how = f"chi-squared, for the restricted statistic {test.statistic:.2f}"
+        return Test(statistic, df, test.pvalue, how)
+    noise = 0.01 if on_edge and larger.on_boundary else 1e-6
+    return chi2_test(statistic if statistic > noise else 0, df, on_edge)
+
+
+def _test_of_terms(
+    fit: Any, middle: Submodel, statistic: float, df: int, on_edge: int
+) -> Test:
+    """By F, as far as the fit without those terms; and by chi-squared beyond that."""
+    full = submodel(fit, fit.basis)
+    tested, ratio, error_df = f_test(fit, middle, full)
     pvalue = float(f_tail(ratio, tested, error_df))
     if tested == df:
         shown = f"{error_df:.3g}" if error_df < 1e3 else f"{error_df:.0f}"
         how = f"F with {shown} residual df" if error_df < np.inf else "chi-squared"
-        return Test(ratio if large.method == "quasi" else statistic, df, pvalue, how)
-    rest = max(
-        statistic - (middle.deviance - full.deviance) / larger.covariance.scale, 0
-    )
+        return Test(ratio if fit.quasi else statistic, df, pvalue, how)
+    rest = max(statistic - (middle.deviance - full.deviance) / fit.pearson_scale, 0)
     test = chi2_test(rest + min(chdtri(tested, pvalue), statistic), df, on_edge)
-    return Test(statistic, df, test.pvalue, test.reference)
+    return replace(test, statistic=statistic)
 
 
-def _modelled(structure: Structure) -> list[str]:
-    """The further formulas that are more than a constant."""
-    return [name for name, basis in list(structure.bases.items())[1:] if basis.rank > 1]
-
-
-def _check_testable(
-    small: Structure, large: Structure, on_edge: int, robust: bool
-) -> None:
+def _check_testable(small: Structure, large: Structure, robust: bool) -> None:
     """Refuse nested pairs whose statistic has no law that we know."""
-    new = [name for name in _modelled(large) if name not in small.bases]
-    added = [
-        v for v in large.variations if not any(x.within(v) for x in small.variations)
-    ]
-    if on_edge and new and any(v.groups.size == len(v.groups.codes) for v in added):
+    terms = large.bases["mean"].rank > small.bases["mean"].rank
+    methods = ["ml", "quasi"] if terms else ["ml", "quasi", "reml"]
+    if small.method != large.method or large.method not in methods:
+        raise DataError(
+            'A likelihood-ratio test needs method="ml" for both fits, method="reml" '
+            "for both with the same fixed terms, or quasi-likelihood for both. For "
+            "a term of the mean, the larger fit's drop1() works with any method."
+        )
+    on_edge = large.n_variances - small.n_variances
+    new = [name for name, k in large.ranks.items() if k > 1 and name not in small.bases]
+    by_row = [v for v in large.variations if v.groups.size == len(v.groups.codes)]
+    added = any(not any(x.within(v) for x in small.variations) for v in by_row)
+    if on_edge and new and added:
         raise DataError(
             f"Under the first model the {new[0]} formula has no effect, so the "
             "statistic has no standard law. Test against a constant first, such as "
             '"~ 1".'
         )
-    ranks = [[basis.rank for basis in x.bases.values()][1:] for x in (small, large)]
-    if robust and (on_edge or ranks[0] != ranks[1]):
+    if robust and (on_edge or small.ranks != large.ranks):
         raise DataError(
             "With sandwich errors, lr_test can test only terms of the mean. For "
             "others, see coefficients(part)."
@@ -188,13 +184,8 @@ def _check_testable(
 
 
 def _check_same_rows(first: Rows, second: Rows) -> None:
-    def contents(rows: Rows) -> list[Any]:
-        return [rows.y, rows.repeats, rows.precision * np.ones(len(rows))]
-
-    if not (
-        first.index.equals(second.index)
-        and all(map(np.array_equal, contents(first), contents(second)))
-    ):
+    a, b = ([r.y, r.repeats, r.precision + 0 * r.y] for r in (first, second))
+    if not (first.index.equals(second.index) and np.array_equal(a, b)):
         raise DataError(
             f"The fits use different rows, responses or weights ({first.nobs} and "
             f"{second.nobs} observations). If a column has missing values, drop "

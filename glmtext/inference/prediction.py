@@ -1,17 +1,13 @@
 """Predictions and their intervals: chapters 6 and 26."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from glmtext.arrays import Array, quiet
-from glmtext.data.rows import product
-from glmtext.distributions import links
-from glmtext.hierarchical.quadrature import rule
 from glmtext.inference.bands import SIDES, Band
-from glmtext.inference.reference import critical_value
+from glmtext.inference.coefficients import COLUMNS
 from glmtext.inference.residuals import response_law
 from glmtext.inference.target import Target
 from glmtext.likelihoods.categories import Ordinal
@@ -43,34 +39,29 @@ def predict(fit: "Fit", new: Any = None, scale: str = "response") -> Any:
     """
     check_choice("scale", scale, ("response", "link"))
     target, names = Target.of(fit, new), list(fit.rows.levels)
-    rows, cases = target.model.likelihood, target.cases()
+    rows = target.model.likelihood
     if scale == "response":
-        values = [
-            _valid(case, case.expected(case.predictors(), fit.theta)[0])
-            for case in cases
-        ]
-    elif isinstance(rows, Ordinal):
-        values = [
-            upper - rows.shifted(eta)
-            for eta, upper, _ in map(Target.predictors, cases[:-1])
-        ]
+        values = [_mean(case) for case in target.cases()]
+    elif isinstance(rows, Ordinal):  # each threshold less x'beta
+        each = [case.predictors for case in target.cases()][:-1]
+        values = [upper - rows.shifted(eta) for eta, upper, _ in each]
         names = fit.own.names[-len(values) :].tolist()
     else:
-        eta, *others = target.predictors()
+        eta, *others = target.predictors
         values, names = [rows.shifted(eta), *others], names[1:]
     if rows.categories:
         return pd.DataFrame(*target.labelled(np.array(values).T), columns=names)
     return pd.Series(*target.labelled(values[0]), name="estimate")
 
 
-def _valid(target: Target, mu: Array) -> Array:
+def _mean(target: Target) -> Array:
     """A link such as the identity can leave the mean space in new rows."""
-    family, link = target.fit.likelihood.family, target.fit.link
+    family, mu = target.fit.likelihood.family, target.expected()[0]
     (lower, upper), slack = family.mean_space, 1e-9 * family.discrete
     if (outside := ~((mu >= lower - slack) & (mu <= upper + slack))).any():
         warn(
             f"The prediction is NaN in rows {listed(target.rows.index[outside])}: "
-            f"there the {link.name} link gives a mean that cannot occur."
+            f"there the {target.fit.link.name} link gives a mean that cannot occur."
         )
     return np.where(outside, np.nan, np.clip(mu, lower, upper))
 
@@ -102,120 +93,36 @@ def predict_interval(
     [20.0, 5.0, 11.0, 31.0]
     """
     single, categories = kind == "observation", fit.likelihood.categories
-    check_choice("kind", kind, ("mean", "observation")[: 1 if categories else 2])
-    check_choice(
-        "scale", scale, ("response", "link")[: 1 if categories or single else 2]
-    )
+    check_choice("kind", kind, ["mean"] if categories else ["mean", "observation"])
+    scales = ["response"] if categories or single else ["response", "link"]
+    check_choice("scale", scale, scales)
     target = Target.of(fit, new, single)
-    if single:  # an observation belongs to some group
-        target = replace(target, absent=[False] * len(target.absent))
     tables = [_interval(case, scale, single, level) for case in target.cases()]
     values, index = target.labelled(np.array(tables).transpose(2, 0, 1))
     if categories:
         pairs = [index.repeat(categories), list(fit.rows.levels) * len(index)]
         index = pd.MultiIndex.from_arrays(pairs, names=[index.name, fit.rows.response])
-    return pd.DataFrame(
-        values.reshape(-1, 4), index, ["estimate", "se", "lower", "upper"]
-    )
+    return pd.DataFrame(values.reshape(-1, 4), index, COLUMNS[:4])
 
 
 def _interval(target: Target, scale: str, single: bool, level: float) -> Array:
     """The estimate, its standard error and its limits, for one mean of each row."""
-    fit, rows, predictors = target.fit, target.model.likelihood, target.predictors()
-    band, se, critical = _band(target, predictors, scale, level)
+    band, fit, rows = Band(target, scale, level), target.fit, target.model.likelihood
+    se, z = band.reported_se, band.critical
     if scale == "link":
-        return np.array([band.eta, se, *(band.limit(s * critical) for s in SIDES)])
-    mu = _valid(target, target.expected(predictors, fit.theta)[0])
-    if single:
-        inner = rows.inverse(predictors[0])
-        others = target.model.predictors(fit.calibration.theta)[1:]
-        ratio = inner / mu if isinstance(rows, Zeros) else 1.0  # counts to the whole
-        noise = np.sqrt(
-            fit.covariance.scale * rows.variance(mu * ratio, *rows.parameters(*others))
-        )
-        size = rows.precision if rows.family.discrete else 1.0
-        limits = band.observation_limits(
-            critical,
-            noise,
-            lambda m: response_law(fit, rows, m * ratio, others, True),
-            size,
-        )
-        se = np.hypot(se, noise)
-    else:
-        limits = [band.mean_limit(s * critical) for s in SIDES]
-    return np.where(np.isnan(mu), np.nan, [mu, se, *limits])
+        return np.array([band.eta, se, band.limit(-z), band.limit(z)])
+    mu = _mean(target)
+    if not single:
+        limits = [band.mean_limit(-z), band.mean_limit(z)]
+        return np.where(np.isnan(mu), np.nan, [mu, se, *limits])
+    # A law takes the mean of the counts, which a zero part makes other than mu.
+    ratio = rows.inverse(target.predictors[0]) / mu if isinstance(rows, Zeros) else 1.0
+    others = target.model.predictors(fit.calibration.theta)[1:]
+    variance = rows.variance(mu * ratio, *rows.parameters(*others))
+    noise = np.sqrt(fit.pearson_scale * variance)
 
+    def law(mean: Array) -> Any:
+        return response_law(fit, rows, mean * ratio, others, unbiased=True)
 
-def _band(
-    target: Target, predictors: list[Any], scale: str, level: float
-) -> tuple[Band, Array, Any]:
-    """What is known of each mean through its link, its error, and a critical value."""
-    fit, model, rows = target.fit, target.model, target.model.likelihood
-    link = links.logit if rows.categories else rows.link
-    exposure = product(rows.exposure)
-    averaged = target.unseen(fit.theta, False) and link is not links.identity
-    direct = scale == "link" or not (
-        averaged or rows.categories or isinstance(rows, Zeros)
-    )
-
-    def through_link(eta: Array) -> Array:
-        if direct:
-            return rows.shifted(eta)
-        mean = target.expected([eta, *predictors[1:]], fit.theta, False)[0]
-        return link.link(
-            np.clip(mean, 1e-300, np.nextafter(rows.family.mean_space[1], 0)) / exposure
-        )
-
-    centre = through_link(predictors[0])
-    gradient: Any = model.designs[0]
-    grouped = not all(target.absent)
-    if not direct:
-        slopes = target.expected(predictors, fit.theta, False)[1]
-        slopes[0] = slopes[0] * (not grouped)  # which the groups' posterior then covers
-        gradient = np.vstack(
-            [model.scores(slopes), target.by_dispersions(predictors, False)]
-        )
-        gradient = np.nan_to_num(gradient / (exposure * link.derivative(centre))).T
-    error, df = (
-        (0.0, np.inf) if grouped and direct else fit.calibration.errors(gradient)
-    )
-    infinite, ends = np.abs(target.drift), rows.family.mean_space
-    if not grouped:
-        band = Band(
-            link, exposure, ends, centre, error + infinite, lambda z: centre + z * error
-        )
-        usual = replace(band, se=np.sqrt(fit.covariance.variances(gradient)) + infinite)
-        return (
-            band,
-            usual.se if scale == "link" else usual.se_of_mean,
-            critical_value(level, df),
-        )
-    members = [
-        m._replace(new=m.new * (not absent))
-        for m, absent in zip(target.members, target.absent, strict=True)
-    ]
-    mixture = fit.posterior.mixture(model.designs[0], members)
-    merged = mixture.merged()
-
-    def quantile(z: Any) -> Array:
-        """The chance of a middle category is not monotone in the predictor."""
-        if direct:
-            return through_link(mixture.quantile(z))
-        path = np.linspace(
-            mixture.quantile(-z), mixture.quantile(z), 7 if rows.categories else 2
-        )
-        reach = np.max(
-            [np.sign(z) * (through_link(eta) - centre) for eta in path], axis=0
-        )
-        return centre + np.sign(z) * np.hypot(reach, z * error)
-
-    z, log_weight = rule(7)
-    chance = np.exp(log_weight - z**2 / 2) / np.sqrt(2 * np.pi)
-    draws = np.array([through_link(merged.quantile(x)) for x in z])
-    sd, of_mean = (
-        np.sqrt(chance @ (x - chance @ x) ** 2)
-        for x in (draws, exposure * link.inverse(draws))
-    )
-    band = Band(link, exposure, ends, centre, np.hypot(sd, error) + infinite, quantile)
-    of_mean = np.hypot(of_mean, error * exposure * link.derivative(centre)) + infinite
-    return band, band.se if scale == "link" else of_mean, critical_value(level)
+    limits = [band.observation_limit(side, noise, law) for side in SIDES]
+    return np.where(np.isnan(mu), np.nan, [mu, np.hypot(se, noise), *limits])

@@ -1,7 +1,6 @@
 """The laws to which statistics are referred: chapters 2, 6 and 18."""
 
 from dataclasses import dataclass
-from math import comb
 from typing import Any
 
 import numpy as np
@@ -48,25 +47,19 @@ def chi2_test(statistic: float, df: int, on_edge: int = 0) -> Test:
     The mixture is exact in large samples for one variance, and for several if
     their estimates are independent.
     """
-    statistic = max(float(statistic), 0.0)
-    if statistic < 1e-10:
-        statistic, pvalue = 0.0, 1.0
-    else:
-        pvalue = sum(
-            comb(on_edge, k) / 2**on_edge * float(special.chdtrc(df - k, statistic))
-            for k in range(on_edge + 1)
-            if df > k
-        )
     reference = "boundary mixture" if on_edge else "chi-squared"
-    return Test(statistic, df, pvalue, reference)
+    if statistic < 1e-10:
+        return Test(0.0, df, 1.0, reference)
+    zeros = np.arange(min(on_edge + 1, df))  # how many of the estimates are 0
+    chances = special.comb(on_edge, zeros) / 2**on_edge
+    pvalue = chances @ special.chdtrc(df - zeros, statistic)
+    return Test(float(statistic), df, float(pvalue), reference)
 
 
 def f_tail(ratio: Any, df: Any, error_df: Any) -> Any:
     """P(F > ratio), which is chi-squared's if `error_df` is infinite."""
-    limit = special.chdtrc(df, df * ratio)
-    return np.where(
-        error_df > 1e9, limit, special.fdtrc(df, np.minimum(error_df, 1e9), ratio)
-    )[()]
+    tail = special.fdtrc(df, np.minimum(error_df, 1e9), ratio)
+    return np.where(error_df > 1e9, special.chdtrc(df, df * ratio), tail)[()]
 
 
 def critical_value(level: float, df: Any = np.inf) -> Any:

@@ -58,9 +58,7 @@ class Summary:
     notes: Sequence[str] = ()
 
     def __str__(self) -> str:
-        parts = [_wrapped(self.title)]
-        for table in self.tables:
-            parts.append(aligned(_cells(table)))
+        parts = [_wrapped(self.title), *map(aligned, map(_cells, self.tables))]
         width = max(map(len, self.facts), default=0)
         facts = [f"{k:<{width}}  {number(v)}" for k, v in self.facts.items()]
         parts += ["\n".join(facts), "\n".join(map(_wrapped, self.notes))]

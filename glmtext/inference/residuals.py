@@ -21,40 +21,31 @@ if TYPE_CHECKING:
 
 
 def response_law(
-    fit: "Fit",
-    rows: RowLikelihood,
-    mu: Array,
-    others: list[Any],
-    unbiased: bool = False,
+    fit: "Fit", rows: RowLikelihood, mu: Array, others: Any, unbiased: bool = False
 ) -> Any:
     """The law of each response: of the count, if the family is discrete.
 
     Pearson's scale suits standard errors, but a few large values dominate it. So a
     skewed law takes its shape from maximum likelihood, made `unbiased` if need be.
     """
-    if fit.likelihood.family.distribution is None or fit.quasi:
+    if rows.family.distribution is None or fit.quasi:
         raise DataError(
             "This needs the distribution of the response, but a quasi-likelihood "
             "model gives only its mean and variance."
         )
-    dispersion = fit.covariance.scale
-    if fit.estimates_scale and fit.likelihood.family is not families.normal:
+    dispersion = fit.pearson_scale
+    if fit.estimates_scale and rows.family is not families.normal:
         dispersion = fit.ml_dispersion * (fit.nobs / fit.df_resid if unbiased else 1)
-    return replace(rows, precision=rows.precision / dispersion).law(
-        mu, *rows.parameters(*others)
-    )
+    rows = replace(rows, precision=rows.precision / dispersion)
+    return rows.law(mu, *rows.parameters(*others))
 
 
 def moments(fit: "Fit") -> tuple[Array, Array]:
     """y - E Y, and Var Y over the fit's scale, which is positive even far out."""
     rows, (eta, *others) = fit.likelihood, fit.predictors
-    mu = rows.inverse(eta)
-    if rows.family.mean_space[0] == 0:
-        mu = np.clip(
-            mu,
-            np.exp(-REACH),
-            min(np.nextafter(rows.family.mean_space[1], 0), np.exp(REACH)),
-        )
+    mu, (low, high) = rows.inverse(eta), rows.family.mean_space
+    if low == 0:
+        mu = np.clip(mu, np.exp(-REACH), min(np.nextafter(high, 0), np.exp(REACH)))
     variance = rows.variance(mu, *rows.parameters(*others)) / fit.inner_scale
     return rows.y - rows.expectation(eta, *others)[0], variance
 
@@ -83,44 +74,43 @@ def residuals(fit: "Fit", kind: str = "deviance", seed: Any = 0) -> Any:
     [1.5, 0.0, 1.5]
     """
     check_choice("kind", kind, ("response", "pearson", "deviance", "quantile"))
+    rows = fit.likelihood
+    if kind == "quantile":
+        share = np.random.default_rng(seed).random(len(rows.y))
+        return fit.rows.series(normal_scores(tails(fit), share), kind)
+    if kind == "deviance":
+        sign = 1 if rows.categories else np.sign(moments(fit)[0])
+        return fit.rows.series(sign * np.sqrt(fit.deviances), kind)
+    if rows.categories:
+        p, weight = fit.fittedvalues, np.c_[rows.precision + 0 * rows.y]
+        gaps = (np.c_[rows.y] == np.arange(rows.categories)) - p
+        return gaps * np.sqrt(weight / p) if kind == "pearson" else gaps
+    gaps, variance = moments(fit)
+    return fit.rows.series(
+        gaps / np.sqrt(variance) if kind == "pearson" else gaps, kind
+    )
+
+
+def tails(fit: "Fit") -> Array:
+    """P(Y < y), P(Y = y) and P(Y > y) in each row."""
     rows, (eta, *others) = fit.likelihood, fit.predictors
     if rows.categories:
-        p = fit.fittedvalues
-        order = np.sign(np.arange(rows.categories) - rows.y[:, None])
-        if kind in ("response", "pearson"):
-            return ((order == 0) - p) * (
-                np.sqrt(np.c_[rows.precision + 0 * rows.y] / p)
-                if kind == "pearson"
-                else 1
-            )
-        sign = np.ones(len(p))
-        tails = [np.sum(p.to_numpy() * (order == s), axis=1) for s in (-1, 1, 0)]
-    elif kind == "quantile":
-        law = response_law(fit, rows, rows.inverse(eta), others)
-        z = np.rint(rows.y * rows.precision)
-        tails = (
-            [law.cdf(z - 1), law.sf(z), law.pmf(z)]
-            if rows.family.discrete
-            else [law.cdf(rows.y), law.sf(rows.y), 0]
-        )
-    else:
-        values, variance = moments(fit)
-        sign = np.sign(values)
-        values = values / np.sqrt(variance) if kind == "pearson" else values
-    if kind == "quantile":
-        values = _normal_scores(*tails, seed=seed)
-    elif kind == "deviance":
-        values = sign * np.sqrt(fit.deviances)
-    return fit.rows.series(values, kind)
+        p = fit.fittedvalues.to_numpy()
+        side = np.sign(np.arange(rows.categories) - np.c_[rows.y])
+        return np.array([np.sum(p * (side == s), axis=1) for s in (-1, 0, 1)])
+    law = response_law(fit, rows, rows.inverse(eta), others)
+    if not rows.family.discrete:
+        return np.array([law.cdf(rows.y), 0 * rows.y, law.sf(rows.y)])
+    count = np.rint(rows.y * rows.precision)
+    return np.array([law.cdf(count - 1), law.pmf(count), law.sf(count)])
 
 
-def _normal_scores(below: Array, above: Array, at: Any, *, seed: Any) -> Array:
-    """Phi^-1 of a point drawn uniformly between P(Y < y) and P(Y <= y).
+def normal_scores(tails: Array, share: Array) -> Array:
+    """Phi^-1 of the point that lies this share of the way through P(Y = y).
 
     The smaller tail is used, so that a large residual keeps its accuracy.
     """
-    share = np.random.default_rng(seed).random(len(below))
-    below, above = below + share * at, above + (1 - share) * at
+    below, above = tails[0] + share * tails[1], tails[2] + (1 - share) * tails[1]
     smaller = np.maximum(np.minimum(below, above), np.finfo(float).tiny)
     return np.where(below < above, 1, -1) * ndtri(smaller)
 
@@ -140,61 +130,45 @@ def influence(fit: "Fit") -> pd.DataFrame:
     >>> fit.influence()["leverage"].round(2).tolist()
     [0.83, 0.33, 0.83]
     """
-    rows, model, still = fit.likelihood, fit.regression.model, fit.estimate.still
-    if rows.categories and not fit.regression.terms:
+    rows, model, x = fit.likelihood, fit.model, fit.model.designs[0]
+    if rows.categories and not fit.terms:
         return _categorical_influence(fit)
     d = rows(*fit.predictors, full=False)
-    weight = (
-        model.counted(np.abs(d.weight[0, 0] if d.expected is None else d.expected))
-        / fit.rows.repeats
-    )
 
     def spreads(still: Array) -> Array:
-        if not fit.regression.terms:
-            return model.designs[0].leverage(
-                made_positive(model.designs[0].gram(model.counted(weight)), still)
-            )
+        if not fit.terms:
+            return x.leverage(made_positive(x.gram(model.counted(d.fisher)), still))
         prior, v = fit.mode
-        design, gram = joint_information(
-            model, prior, weight, prior.each("curvature", v), still
-        )
+        penalty = prior.each("curvature", v)
+        design, gram = joint_information(model, prior, d.fisher, penalty, still)
         return design.leverage(gram)
 
-    spread = spreads(still)
+    spread = spreads(fit.estimate.still)
     if fit.own.separation and not rows.categories:  # such rows need every direction
-        spread = np.where(
-            fit.own.separation.drift(fit.basis.matrix) != 0,
-            spreads(still & False),
-            spread,
-        )
-    leverage = np.minimum(weight * spread, 1)
-    cook = (
-        d.score[0] ** 2
-        * spread
-        / (1 - leverage) ** 2
-        / (fit.model_scale * fit.rows.repeats @ leverage)
-    )
+        separated = fit.own.separation.drift(fit.basis.matrix) != 0
+        spread = np.where(separated, spreads(fit.estimate.still & False), spread)
+    leverage = np.minimum(d.fisher * spread, 1)
+    unit = fit.pearson_scale * fit.rows.repeats @ leverage
+    cook = d.score[0] ** 2 * spread / (1 - leverage) ** 2 / unit
     cook[leverage > 1 - 1e-10] = np.nan
     return pd.DataFrame({"leverage": leverage, "cooks_distance": cook}, fit.rows.index)
 
 
 def _categorical_influence(fit: "Fit") -> pd.DataFrame:
     """The distance is u'Cu / p, for a row's score u and the inverse information C."""
-    cases, w = Target.of(fit, None).cases(), fit.rows.precision
+    w, cases = fit.rows.precision, list(Target.of(fit, None).cases())
 
     def scores(case: Target) -> tuple[Array, Array]:
-        d = case.model.likelihood(*case.predictors())
+        d = case.model.likelihood(*case.predictors)
         return w * np.exp(d.loglik), case.model.scores(d.score)
 
-    expected = sum(u * (p * fit.rows.repeats) @ u.T for p, u in map(scores, cases))
-    inverse = made_positive(Gram(np.asarray(expected))).inverse.square
-    leverage = 0
-    own = 0
+    expected: Any = sum(u * (p * fit.rows.repeats) @ u.T for p, u in map(scores, cases))
+    inverse, leverage, cook = made_positive(Gram(expected)).inverse.square, 0, 0
     for k, (p, u) in enumerate(map(scores, cases)):
         spread = np.sum(u * (inverse @ u), axis=0)
-        leverage, own = leverage + p * spread, own + (fit.rows.y == k) * spread
-    values = {"leverage": leverage, "cooks_distance": w**2 * own / fit.n_parameters}
-    return pd.DataFrame(values, fit.rows.index)
+        leverage += p * spread
+        cook += (fit.rows.y == k) * w**2 * spread / fit.n_parameters
+    return pd.DataFrame({"leverage": leverage, "cooks_distance": cook}, fit.rows.index)
 
 
 @quiet
@@ -215,39 +189,22 @@ def simulate(
     check_count("n", n)
     rng = np.random.default_rng(seed)
     chosen = np.repeat(np.arange(len(fit.rows)), fit.rows.repeats.astype(int))
-    shift = fit.predictors[0] - fit.regression.model.predictors(fit.theta)[0]
-    index = fit.rows.index[chosen]
-    if fit.regression.terms and new_effects:
-        prior, _ = fit.mode
-        layers = zip(prior.laws, prior.phi, prior.design.factors, strict=True)
-        shift = sum(
-            z.times(law.draw(rng, 1 / phi, (n, z.size))[:, z.codes])
-            for law, phi, z in layers
-        )
+    eta, index = fit.predictors[0], fit.rows.index[chosen]
+    if fit.terms and new_effects:
+        eta = fit.model.predictors(fit.theta)[0] + fit.mode[0].draw(rng, n)
     if fit.likelihood.categories:
-        draws, codes = rng.random((n, len(chosen))), np.zeros((n, len(chosen)), int)
-        for case in Target.of(fit, None).cases()[:-1]:
-            eta, *others = case.model.predictors(fit.theta)
-            chance, _ = case.model.likelihood.expectation(eta + shift, *others)
-            draws -= chance[..., chosen]
-            codes = codes + (draws > 0)
-        ordered = fit.likelihood.name == "ordinal"
-        return pd.DataFrame(
-            {
-                k: pd.Categorical.from_codes(c, fit.rows.levels, ordered)
-                for k, c in enumerate(codes)
-            },
-            index,
-        )
-    model = fit.regression.model.take(chosen)
-    eta, *others = model.predictors(fit.theta)
-    law = response_law(
-        fit,
-        model.likelihood,
-        model.likelihood.inverse(eta + shift[..., chosen]),
-        others,
-    )
+        left, codes = rng.random((n, len(chosen))), np.zeros((n, len(chosen)), int)
+        for case in [*Target.of(fit, None).cases()][:-1]:
+            chance, _ = case.model.likelihood.expectation(eta, *case.predictors[1:])
+            left -= chance[..., chosen]
+            codes += left > 0
+        kind = pd.CategoricalDtype(fit.rows.levels, fit.likelihood.name == "ordinal")
+        columns = [pd.Categorical.from_codes(own, dtype=kind) for own in codes]
+        return pd.DataFrame(dict(enumerate(columns)), index)
+    model = fit.model.take(chosen)
+    rows, others = model.likelihood, model.predictors(fit.theta)[1:]
+    law = response_law(fit, rows, rows.inverse(eta[..., chosen]), others)
     draws = law.rvs(size=(n, len(chosen)), random_state=rng)
-    if fit.likelihood.family.discrete and fit.rows.weights is not None:
+    if rows.family.discrete and fit.rows.weights is not None:
         draws = draws / fit.rows.weights[chosen]
     return pd.DataFrame(draws.T, index)

@@ -8,14 +8,18 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from glmtext.arrays import quiet
-from glmtext.inference import groups
-from glmtext.inference.coefficients import coefficients
+from glmtext.distributions import families
+from glmtext.hierarchical.integrated import FLOOR
+from glmtext.inference.dispersion import is_exact
+from glmtext.inference.groups import dispersion_matrices, group_dispersion
 from glmtext.inference.report import Summary, number
+from glmtext.inference.residuals import moments
 from glmtext.likelihoods.student_t import StudentT
 from glmtext.messages import listed
 
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
+
 
 METHODS = {
     "ml": "maximum likelihood",
@@ -29,90 +33,85 @@ SYMBOLS = {"poisson": "alpha", "binomial": "rho", "normal": "1/df"}
 def summary(fit: "Fit") -> Summary:
     """The coefficients with their limits, measures of fit, and how they were found."""
     name = "quasi-" * fit.quasi + (fit.likelihood.name or fit.likelihood.family.title)
+    title = f"{fit.formula.text}: {name}, {fit.link.name} link"
     tables = [_table(fit, part) for part in fit.regression.bases]
-    facts = {"observations": fit.nobs, **_facts(fit)}
-    if not np.isnan(fit.llf):
-        facts |= {"log-likelihood": f"{fit.llf:.2f}", "AIC": f"{fit.aic:.2f}"}
-    notes = list(_notes(fit))
-    if fit.regression.terms:
+    if fit.terms:
         tables.append(_random_table(fit))
-        notes += _random_notes(fit)
-    return Summary(
-        f"{fit.formula.text}: {name}, {fit.link.name} link", tables, facts, notes
-    )
+    notes = [*_limits(fit), *_notes(fit), *_random_notes(fit), *boundaries(fit)]
+    return Summary(title, tables, dict(_facts(fit)), notes)
 
 
 def _table(fit: "Fit", part: str) -> pd.DataFrame:
-    table = coefficients(fit, part).rename(columns={"pvalue": "p"})
+    table = fit.coefficients(part).rename(columns={"pvalue": "p"})
     if fit.calibration.df == np.inf:
-        table = table.rename(columns={"df": "z"}).assign(
-            z=table["estimate"] / table["se"].where(table["se"] > 0)
-        )
-    labels = {
-        "dispersion": "logit rho"
-        if fit.likelihood.family.name == "binomial"
-        else "log dispersion",
-        "zero": "logit P(zero)",
-    }
+        z = table["estimate"] / table["se"].where(table["se"] > 0)
+        table = table.rename(columns={"df": "z"}).assign(z=z)
+    proportion = fit.likelihood.family is families.binomial
+    dispersion = "logit rho" if proportion else "log dispersion"
+    labels = {"dispersion": dispersion, "zero": "logit P(zero)"}
     return table.rename_axis(labels[part]) if part in labels else table
 
 
-def _facts(fit: "Fit") -> dict[str, object]:
-    rows, regression, facts = fit.likelihood, fit.regression, {}
-    constant = "dispersion" not in regression.bases
+def _random_table(fit: "Fit") -> pd.DataFrame:
+    """`sd` is on the link scale, and `corr` is with the earlier effects of the term."""
+    rows = {}
+    for term, phi in dispersion_matrices(fit).items():
+        sd = np.sqrt(term.covariance(phi).diagonal())
+        correlations = np.round(phi / np.outer(sd, sd), 2) + 0.0
+        for j, name in enumerate(term.names):
+            earlier = " ".join(f"{r:.2f}" for r in correlations[j, :j])
+            rows[name] = [term.law.name, term.factor.size, phi[j, j], sd[j], earlier]
+    columns = ["law", "groups", "dispersion", "sd", "corr"]
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="random term"), columns)
+    return table if any(table["corr"]) else table.drop(columns="corr")
+
+
+def _facts(fit: "Fit") -> Iterator[tuple[str, object]]:
+    rows, regression, df = fit.likelihood, fit.regression, fit.df_resid
+    yield "observations", fit.nobs
     if isinstance(rows, StudentT):
-        facts = {"sigma": fit.scale**0.5} if constant else {}
-        facts["df"] = 1 / np.float64(fit.overdispersion)
-    elif rows.categories and not regression.terms:
-        facts["deviance"] = number(fit.deviance)
-    elif not regression.terms and constant:
-        exact = (
-            fit.exact
-            or not fit.df_resid
-            or (fit.estimate.separations and fit.deviance < 1e-6)
-        )
-        facts["deviance"] = (
-            f"{number(0.0 if exact else fit.deviance)} on {fit.df_resid} df"
-        )
-        facts["null deviance"] = (
-            f"{number(fit.null_deviance)} on "
-            f"{fit.df_resid + fit.basis.rank - fit.formula.intercept} df"
-        )
+        if regression.searches_scale:
+            yield "sigma", fit.scale**0.5
+        yield "df of the errors", 1 / np.float64(fit.overdispersion)
+    elif fit.terms:
+        if regression.searches_scale and not rows.family.discrete:
+            yield "residual dispersion", fit.scale
+    elif rows.categories:
+        yield "deviance", fit.deviance
+    elif "dispersion" not in regression.bases:
+        separated = fit.estimate.separations and fit.deviance < 1e-6
+        deviance = 0.0 if is_exact(fit) or separated or not df else fit.deviance
+        null_df = df + fit.basis.rank - fit.formula.intercept
+        yield "deviance", f"{number(deviance)} on {df} df"
+        yield "null deviance", f"{number(fit.null_deviance)} on {null_df} df"
     if regression.dispersion or fit.estimates_scale:
-        facts["dispersion"] = (
-            f"{number(fit.scale)} ({'Pearson' if fit.estimates_scale else 'fixed'})"
-        )
-    elif regression.terms and constant and not fit.likelihood.family.discrete:
-        facts["residual dispersion"] = number(fit.scale)
-    if regression.model.roots:
-        facts[f"overdispersion ({SYMBOLS[rows.family.name]})"] = number(
-            fit.overdispersion
-        )
-    return facts
+        source = "Pearson" if fit.estimates_scale else "fixed"
+        yield "dispersion", f"{number(fit.scale)} ({source})"
+    if fit.model.roots:
+        yield f"overdispersion ({SYMBOLS[rows.family.name]})", fit.overdispersion
+    if not np.isnan(fit.llf):
+        yield "log-likelihood", f"{fit.llf:.2f}"
+        yield "AIC", f"{fit.aic:.2f}"
 
 
-def _method(fit: "Fit") -> str:
-    if fit.cluster:
-        return f"Sandwich standard errors clustered by {fit.cluster}, with 95% limits."
-    if fit.cov_type:
-        return f"Sandwich standard errors of type {fit.cov_type}, with 95% limits."
+def _limits(fit: "Fit") -> Iterator[str]:
+    """How the limits were found, and whether Pearson's statistic rejects that."""
+    rows, df, regression = fit.likelihood, fit.df_resid, fit.regression
+    if regression.robust:
+        how = (
+            f"clustered by {fit.cluster}" if fit.cluster else f"of type {fit.cov_type}"
+        )
+        yield f"Sandwich standard errors {how}, with 95% limits."
+        return
     law = "t on the residual df" if fit.estimates_scale else "the normal law"
     if fit.dispersions.any():
         law = "t on Satterthwaite's df, at the restricted (REML) dispersions"
-    return f"95% limits and p-values use {law}."
-
-
-def _overdispersed(fit: "Fit") -> Iterator[str]:
-    """For a Poisson or binomial fit that Pearson's statistic plainly rejects."""
-    rows, df, counts = (
-        fit.likelihood,
-        fit.df_resid,
-        fit.likelihood.family.support == "count",
+    yield f"95% limits and p-values use {law}."
+    counts = rows.family.support == "count"
+    testable = (
+        rows.family.discrete and df > 0 and (counts or np.max(rows.precision) > 1)
     )
-    allowed = rows.mixture or rows.categories or fit.quasi or fit.robust
-    if allowed or df < 1 or not fit.likelihood.family.discrete:
-        return
-    if counts or np.max(fit.rows.precision) > 1:
+    if testable and not (rows.mixture or rows.categories or fit.quasi):
         ratio = fit.pearson_chi2 / df
         if ratio > 1.3 and chdtrc(df, ratio * df) < 1e-3:
             yield (
@@ -123,103 +122,75 @@ def _overdispersed(fit: "Fit") -> Iterator[str]:
 
 
 def _notes(fit: "Fit") -> Iterator[str]:
-    rows, kind, separated = fit.rows, fit.likelihood.name, fit.estimate.separations
-    name, levels = rows.response, rows.levels
-    yield _method(fit)
-    yield from _overdispersed(fit)
-    if fit.regression.model.roots and not fit.overdispersion:
-        yield (
-            "The overdispersion is estimated as 0, on the boundary of its range: "
-            f"this is the {fit.likelihood.family.title} fit, but with limits that "
-            "allow for some."
-        )
-    if fit.at_cauchy:
-        yield (
-            "The likelihood has no maximum, since it rises without limit as the df "
-            "fall: this is the fit with 1 df."
-        )
-    if fit.at_wall:
-        yield (
-            "A fitted mean lies on the boundary of its range. Standard errors "
-            "are then unreliable: use profile intervals."
-        )
-    if kind == "ordinal":
+    name, levels = fit.rows.response, fit.rows.levels
+    if fit.likelihood.name == "ordinal":
         scale = " < ".join(map(str, levels))
         yield f"A positive coefficient moves {name} up the scale {scale}."
-    elif kind == "multinomial":
+    elif fit.likelihood.name == "multinomial":
         yield f"Each category is compared with {name} = {levels[0]!r}."
     elif levels:
         outcome = f"{name} = {levels[1]!r}, against {levels[0]!r}"
         yield f"The probability modelled is that of {outcome}."
     if fit.basis.aliased:
         yield f"Aliased, and so NaN: {listed(fit.basis.aliased)}."
-    if "mean" in separated:
+    if fit.own.separation:
         yield "The data are separated: some estimates are infinite."
-    if parts := " and ".join(sorted(separated.keys() - {"mean"})):
-        yield (
-            f"A coefficient of the {parts} formula is infinite, on the boundary of "
-            "its range."
-        )
-    if lost := len(rows.frame) - len(rows):
+    if lost := len(fit.rows.frame) - len(fit.rows):
         yield f"Rows left out as incomplete or empty: {lost}."
 
 
-def _random_table(fit: "Fit") -> pd.DataFrame:
-    """`sd` is on the link scale, and `corr` is with the earlier effects of the term."""
-    rows, covariances = {}, groups.group_covariance(fit)
-    for term, phi in zip(
-        fit.regression.terms, groups.dispersion_matrices(fit), strict=True
-    ):
-        sd = np.sqrt(
-            covariances[term.grouping]
-            .loc[term.effects, term.effects]
-            .to_numpy()
-            .diagonal()
-        )
-        for j, name in enumerate(term.names):
-            correlations = " ".join(
-                f"{round(r, 2) + 0.0:.2f}" for r in phi[j, :j] / (sd[j] * sd[:j])
-            )
-            rows[name] = [
-                term.law.name,
-                term.factor.size,
-                phi[j, j],
-                sd[j],
-                correlations,
-            ]
-    table = pd.DataFrame.from_dict(
-        rows, "index", columns=["law", "groups", "dispersion", "sd", "corr"]
-    )
-    return table.iloc[:, : 4 + any(table["corr"])].rename_axis("random term")
-
-
 def _random_notes(fit: "Fit") -> Iterator[str]:
-    method, dispersion = fit.regression.method, groups.group_dispersion(fit)
+    if not fit.terms:
+        return
+    method, integral = fit.regression.method, fit.objective.integral.name
     restricted = method == "reml" and fit.estimate.restricted
-    yield (
-        f"Fitted by {METHODS[method]}. The "
-        f"{'restricted' if restricted else 'marginal'} likelihood is computed "
-        f"{'in' if fit.integration == 'closed form' else 'by'} {fit.integration}."
-    )
+    kind = "restricted" if restricted else "marginal"
+    how = f"in {integral}" if integral == "closed form" else f"by {integral}"
+    yield f"Fitted by {METHODS[method]}. The {kind} likelihood is computed {how}."
     if restricted:
         yield (
             "AIC is from the unrestricted likelihood, so that it compares across "
             "fixed terms."
         )
-    if method != "ml" and not fit.estimate.restricted:
+    elif method == "reml":
+        yield "The restricted likelihood has no maximum, so this is the ML fit."
+
+
+def boundaries(fit: "Fit") -> Iterator[str]:
+    """A sentence for each estimate that lies on the edge of its range."""
+    rows, s = fit.likelihood, np.abs(fit.theta[fit.model.width :])
+    if fit.model.roots and not fit.overdispersion:
         yield (
-            "The restricted likelihood has no maximum, so the dispersions are those "
-            "of maximum likelihood."
+            "The overdispersion is estimated as 0, on the boundary of its range: this "
+            f"is the {rows.family.title} fit, but with limits that allow for some."
         )
-    if fit.scale_vanishes:
+    if isinstance(rows, StudentT) and abs(fit.overdispersion - 1) < 1e-11:
+        yield (
+            "The likelihood has no maximum, since it rises without limit as the df "
+            "fall: this is the fit with 1 df."
+        )
+    if rows.walls is not None:
+        reached = np.abs(moments(fit)[0]) < 1e-7 * rows.typical()
+        if np.any(rows.walls & reached):
+            yield (
+                "A fitted mean lies on the boundary of its range. Standard errors "
+                "are then unreliable: use profile intervals."
+            )
+    for part in sorted(fit.estimate.separations.keys() - {"mean"}):
+        yield f"A coefficient of the {part} formula is infinite, on the boundary."
+    if not fit.terms:
+        return
+    wide = s.max() >= 3 and not rows.family.discrete
+    if wide and fit.nobs - fit.influence()["leverage"].sum() < 1e-3:
         yield "The residual dispersion is on the boundary: in effect, 0."
+    dispersion = group_dispersion(fit)
     if len(zero := dispersion.index[dispersion == 0]):
         yield (
             f"The dispersion of {listed(zero)} is on the boundary, at 0: the groups "
             "differ no more than chance allows. For an upper limit, see "
             "dispersion_interval()."
         )
-    elif fit.singular:
+    elif np.abs(fit.theta[fit.objective.diagonals]).min() < 10 * FLOOR:
         yield (
             "A covariance matrix is on the boundary: its effects are perfectly "
             "correlated."

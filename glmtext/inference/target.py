@@ -1,6 +1,8 @@
 """Rows to predict, and their expected responses: chapters 6 and 26."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +16,8 @@ from glmtext.data.rows import Rows, read_new_rows
 from glmtext.distributions import links
 from glmtext.fitting.model import Model
 from glmtext.hierarchical.effects import Membership
-from glmtext.hierarchical.population import Unseen, log_mean, nodes
+from glmtext.hierarchical.population import log_mean, nodes
+from glmtext.hierarchical.terms import Term
 from glmtext.likelihoods.base import row_fields
 from glmtext.likelihoods.zeros import Zeros
 from glmtext.messages import listed, warn
@@ -39,71 +42,72 @@ class Target:
         cls, fit: "Fit", new: Any, observation: bool = False, population: bool = False
     ) -> "Target":
         """The rows of `new` that the fit can speak for; None means its own."""
-        terms, own = fit.regression.terms, fit.rows
-        rows, model, matrix = own, fit.regression.model, fit.basis.matrix
-        absent = [False] * len(terms)
+        rows, model, matrix = fit.rows, fit.model, fit.basis.matrix
+        named = list(fit.terms)
         if new is not None:
-            absent = [population or not {*t.groups} <= {*headers(new)} for t in terms]
-            rows, model, matrix = _coded(fit, new, absent, observation)
+            named = [
+                t for t in named if not population and {*t.groups} <= {*headers(new)}
+            ]
+            rows, model, matrix = _coded(fit, new, named, observation)
         members = []
-        for term, missing in zip(terms, absent, strict=True):
-            codes, z = term.factor.codes, term.covariates(rows)
-            if missing:
-                codes = np.full(len(rows), -1)
-            elif new is not None:
-                known = term.cells(own)[term.factor.example]
-                codes = known.get_indexer(term.cells(rows))
+        for term in fit.terms:
+            z = term.covariates(rows)
+            codes = (
+                term.codes(rows, fit.rows) if term in named else np.full(len(rows), -1)
+            )
             factor = replace(term.factor, codes=np.maximum(codes, 0))
             members.append(Membership(factor, z * (codes >= 0), z * (codes < 0)))
         separation = None if fit.likelihood.categories else fit.own.separation
         drift = separation.drift(matrix) if separation else 0.0
+        # An observation belongs to some group, even if that is not named.
+        absent = [term not in named and not observation for term in fit.terms]
         return cls(fit, rows, model, drift, members, absent)
 
-    def category(self, k: int) -> "Target":
-        """The same rows, if all were in category k."""
-        likelihood = replace(
-            self.model.likelihood, y=np.full(len(self.rows), k), precision=1.0
-        )
-        return replace(self, model=Model.of(likelihood, mean=self.model.designs[0]))
+    def cases(self) -> Iterator["Target"]:
+        """The same rows as if all were in each category in turn, or else just these."""
+        rows, x = self.model.likelihood, self.model.designs[0]
+        if not rows.categories:
+            yield self
+        for k in range(rows.categories):
+            likelihood = replace(rows, y=np.full(len(x), k), precision=1.0)
+            yield replace(self, model=Model.of(likelihood, mean=x))
 
-    def cases(self) -> list["Target"]:
-        """One for each category, or else just this."""
-        count = self.model.likelihood.categories
-        return [self.category(k) for k in range(count)] if count else [self]
+    def only(self, absent: bool) -> "Target":
+        """With the unseen effects of the absent terms alone, or of new groups alone."""
+        pairs = zip(self.members, self.absent, strict=True)
+        members = [m._replace(new=m.new * (own == absent)) for m, own in pairs]
+        return replace(self, members=members)
 
+    @cached_property
     def predictors(self) -> list[Any]:
         """With the estimated effects of the groups that were seen."""
         eta, *others = self.model.predictors(self.fit.theta)
-        for member, effects in zip(self.members, self.fit.modes, strict=True):
-            eta = eta + np.sum(member.seen * effects[:, member.factor.codes], axis=0)
+        if self.members and not all(self.absent):
+            prior, v = self.fit.mode
+            for member, effects in zip(self.members, prior.effects(v), strict=True):
+                eta = eta + np.sum(
+                    member.seen * effects[:, member.factor.codes], axis=0
+                )
         return [eta + self.drift, *others]
 
-    def unseen(self, theta: Array, new: bool) -> list[Unseen]:
-        """The effects of the absent terms and, if `new`, of the new groups too."""
-        hierarchy: Any = self.fit.regression
-        chosen = [
-            (new or absent) and m.new.any()
-            for m, absent in zip(self.members, self.absent, strict=True)
-        ]
-        spreads = hierarchy.objective.prior(theta).spreads if any(chosen) else []
-        return [
-            (spread.term.law, sd**2, z)
-            for spread, member, wanted in zip(
-                spreads, self.members, chosen, strict=False
-            )
-            for sd, z in zip(spread.sd, spread.loadings.T @ member.new, strict=True)
-            if wanted
-        ]
+    @cached_property
+    def averaged(self) -> bool:
+        """Whether some effect is unseen, and changes the mean on average."""
+        unseen = any(member.new.any() for member in self.members)
+        return unseen and self.fit.link is not links.identity
 
-    def expected(
-        self, predictors: list[Any], theta: Array, new: bool = True
-    ) -> tuple[Array, list[Any]]:
-        """E Y over the unseen effects, and its derivative in each predictor."""
-        rows = self.model.likelihood
-        eta, *others = predictors
-        unseen = self.unseen(theta, new)
-        if not unseen or rows.link is links.identity:
+    def expected(self, eta: Any = None, change: Any = 0) -> tuple[Array, list[Any]]:
+        """E Y over the unseen effects, and its derivative in each predictor.
+
+        It can be asked for at another `eta`, or after a `change` in the dispersions.
+        """
+        rows, (own, *others) = self.model.likelihood, self.predictors
+        eta = own if eta is None else eta
+        if not self.averaged:
             return rows.expectation(eta, *others)
+        prior = self.fit.objective.prior(self.fit.theta + change)
+        columns = prior.loaded([member.new for member in self.members])
+        unseen = list(zip(prior.laws, prior.phi, columns, strict=True))
         if rows.link is links.log and getattr(rows, "kind", "inflated") == "inflated":
             return rows.expectation(eta + log_mean(unseen), *others)
         total = np.zeros((2 + len(others), len(eta)))
@@ -112,17 +116,15 @@ class Target:
             total += chance * np.array(np.broadcast_arrays(mean, *slopes))
         return total[0], list(total[1:])
 
-    def by_dispersions(self, predictors: list[Any], new: bool = True) -> Array:
+    def by_dispersions(self) -> Array:
         """The derivative of that mean in each s, by differences."""
-        theta, width = self.fit.theta, self.model.width
-        slopes = np.zeros((len(theta) - width, len(self.rows)))
-        if self.unseen(theta, new) and self.model.likelihood.link is not links.identity:
-            for k, step in enumerate(1e-4 * np.eye(len(theta))[width:]):
-                above, below = (
-                    self.expected(predictors, theta + h, new)[0] for h in (step, -step)
-                )
-                slopes[k] = (above - below) / 2e-4
-        return slopes
+        steps = 1e-4 * np.eye(len(self.fit.theta))[self.model.width :]
+        if not self.averaged:
+            return np.zeros((len(steps), len(self.rows)))
+        changes = [
+            self.expected(None, h)[0] - self.expected(None, -h)[0] for h in steps
+        ]
+        return np.array(changes) / 2e-4
 
     def labelled(self, values: Array) -> tuple[Array, pd.Index]:
         """Values for these rows, spread over all those given, with NaN in gaps."""
@@ -134,14 +136,26 @@ class Target:
 
 
 def _coded(
-    fit: "Fit", new: Any, absent: list[bool], observation: bool
+    fit: "Fit", new: Any, named: list[Term], observation: bool
 ) -> tuple[Rows, Model, ModelMatrix]:
     """New rows, their model, and the matrix of their mean."""
-    formulas, bases = fit.regression.formulas, fit.regression.bases
-    every = observation or isinstance(fit.likelihood, Zeros)
-    names = [name for name in bases if every or name != "dispersion"]
-    rows = _read(fit, new, names, absent, observation)
-    matrices = {name: formulas[name].matrix(rows, bases[name].matrix) for name in names}
+    formulas, bases = dict(fit.regression.formulas), fit.regression.bases
+    if not (observation or isinstance(fit.likelihood, Zeros)):
+        formulas.pop("dispersion", None)  # the mean does not need its columns
+    every = [*formulas.values(), *(term.formula for term in fit.terms)]
+    labels = {name for formula in every for name in formula.labels}
+    groups = {name for term in named for name in term.groups}
+    covariates = {
+        name: fit.rows.covariates[name] for f in every for name in f.covariates
+    }
+    read = labels | groups | covariates.keys()
+    known = {name: g for name, g in fit.rows.groups.items() if name in read}
+    needed = replace(fit.rows, covariates=covariates, groups=known)
+    roles = ["exposure", "offset", *(["trials", "weights"] if observation else [])]
+    rows = read_new_rows(new, needed, roles, groups - labels)
+    matrices = {
+        name: f.matrix(rows, bases[name].matrix) for name, f in formulas.items()
+    }
     if fit.basis.aliased:
         unknown = abs(matrices["mean"].along(fit.basis.null_space)).sum(axis=1) > 0
         if unknown.any():
@@ -152,38 +166,8 @@ def _coded(
             rows = rows.take(~unknown)
             matrices = {name: x.take(~unknown) for name, x in matrices.items()}
     designs = {name: bases[name].project(x) for name, x in matrices.items()}
-    for name in bases.keys() - names:
+    for name in bases.keys() - designs:
         designs[name] = Design(np.zeros((bases[name].rank, len(rows))))
-    fields = row_fields(rows, fit.link, fit.regression.known_dispersion)
+    fields = row_fields(rows, fit.link, fit.regression.dispersion)
     model = Model.of(replace(fit.likelihood, **fields), None, **designs)
     return rows, model, matrices["mean"]
-
-
-def _read(
-    fit: "Fit", new: Any, names: list[str], absent: list[bool], observation: bool
-) -> Rows:
-    """Only the columns that are needed. A grouping column may have new levels."""
-    terms, own = fit.regression.terms, fit.rows
-    formulas = [
-        *(fit.regression.formulas[name] for name in names),
-        *(term.formula for term in terms),
-    ]
-    labels = {name for formula in formulas for name in formula.labels}
-    groups = {
-        g
-        for term, missing in zip(terms, absent, strict=True)
-        if not missing
-        for g in term.groups
-    }
-    covariates = {name: own.covariates[name] for f in formulas for name in f.covariates}
-    needed = replace(
-        own,
-        covariates=covariates,
-        groups={
-            name: g
-            for name, g in own.groups.items()
-            if name in labels | groups | covariates.keys()
-        },
-    )
-    roles = ["exposure", "offset", *["trials", "weights"] * observation]
-    return read_new_rows(new, needed, roles, groups - labels)

@@ -1,55 +1,59 @@
-"""The covariance of a fit, and the calibration that suits it: chapters 6 and 27."""
+"""The covariance of a fit, and the calibration that suits it: chapters 6, 13 and 27."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from glmtext.fitting.newton import Hold, Point, made_positive, pinned
-from glmtext.fitting.restricted import Restricted, dispersion_covariance
+from glmtext.algebra.design import Factor
+from glmtext.algebra.gram import Gram, check_size
+from glmtext.arrays import Array, runs
+from glmtext.fitting.newton import Hold, Point, made_positive
+from glmtext.fitting.restricted import Restricted, dispersion_errors
 from glmtext.hierarchical.equations import is_linear
-from glmtext.inference.calibration import (
-    Calibration,
-    Covariance,
-    Satterthwaite,
-)
-from glmtext.inference.sandwich import sandwich
+from glmtext.inference.calibration import Calibration, Covariance, Satterthwaite
 from glmtext.messages import ConvergenceError
 
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
 
 
-def _covariance(fit: "Fit", information: Any) -> Covariance:
-    """With infinite coefficients, and variances of 0, held where they are."""
-    still = fit.estimate.still | (
-        fit.dispersions
-        & (fit.theta == 0)
-        & np.isin(np.arange(len(fit.theta)), fit.regression.objective.roots)
-    )
+SANDWICHES = ("HC0", "HC1", "HC3")
+
+
+def covariance(fit: "Fit", information: Gram | None = None) -> Covariance:
+    """As `bse` reports it, with infinite coefficients and variances of 0 held."""
+    if information is None:
+        information = fit.regression.information(fit.estimate)
+    still, roots = fit.estimate.still.copy(), fit.objective.roots
+    still[roots] |= fit.theta[roots] == 0
     information = made_positive(information, still)
-    return Covariance(
-        information,
-        fit.model_scale,
-        sandwich(fit, information) if fit.robust else None,
+    robust = sandwich(fit, information) if fit.regression.robust else None
+    return Covariance(information, fit.pearson_scale, robust)
+
+
+def sandwich(fit: "Fit", information: Gram) -> Array:
+    """The covariance of the scores, between two inverses of the information."""
+    model, p, count = fit.model, len(information), fit.rows.repeats
+    check_size(p)
+    factor = np.sqrt(count * (fit.nobs / fit.df_resid if fit.cov_type == "HC1" else 1))
+    if fit.cov_type == "HC3":
+        factor = factor / np.maximum(1 - fit.influence()["leverage"].to_numpy(), 1e-8)
+    scores = model.derivatives(fit.theta).score
+    blocks = (
+        (rows, model.take(rows).scores([score[rows] for score in scores])[:p])
+        for rows in runs(len(model), 1 + 4_000_000 // model.width)
     )
-
-
-def covariance(fit: "Fit") -> Covariance:
-    """Of theta, or of the coefficients alone, as `bse` reports it."""
-    return _covariance(fit, fit.regression.information(fit.estimate))
-
-
-def observed(fit: "Fit") -> Covariance:
-    """Of all of theta, from the observed information."""
-    objective: Any = fit.regression.objective
-    point = fit.estimate.point
-    return _covariance(
-        fit,
-        objective.observed(objective(point.theta))
-        if fit.regression.terms
-        else point.information,
-    )
+    if fit.cluster:
+        labels = fit.rows.groups[fit.cluster]
+        groups = Factor(labels.codes, len(labels.categories), count)
+        totals = sum(np.array([*map(groups.take(r).sums, u)]) for r, u in blocks)
+        meat = np.inner(totals, totals) * groups.size / (groups.size - 1)
+    else:
+        meat = sum(u * factor[rows] ** 2 @ u.T for rows, u in blocks)
+    return information.solve(information.solve(meat).T)
 
 
 def restricted(fit: "Fit") -> Restricted:
@@ -59,71 +63,73 @@ def restricted(fit: "Fit") -> Restricted:
 
 def restricted_peak(fit: "Fit") -> Point:
     """Its maximum or, if it has none, its value at the fit's own estimates."""
-    peak = fit.estimate.restricted
-    if peak is not None and not fit.restricted.adjusted:
-        return peak
+    if fit.estimate.restricted is not None and not fit.restricted.adjusted:
+        return fit.estimate.restricted
     with suppress(ConvergenceError, np.linalg.LinAlgError):
         return fit.restricted.maximise(1e-4 + 1e-7 * fit.nobs)
-    return fit.restricted(fit.theta[fit.dispersions])  # it has no maximum
+    return fit.restricted(fit.theta[fit.dispersions])
 
 
 def calibration(fit: "Fit") -> Calibration:
     """What turns an estimate into limits and a p-value."""
+    regression, estimated = fit.regression, fit.dispersions.any()
+    if estimated and regression.informative and not regression.robust:
+        return _satterthwaite(fit)
+    df = fit.df_resid if estimated or fit.estimates_scale else np.inf
     if fit.cluster:
-        return Calibration(
-            fit.covariance,
-            len(fit.rows.groups[fit.cluster].categories) - 1,
-            fit.theta,
-        )
-    if fit.robust or not fit.dispersions.any() or not fit.informative:
-        return Calibration(
-            fit.covariance,
-            fit.df_resid if fit.estimates_scale or fit.dispersions.any() else np.inf,
-            fit.theta,
-        )
-    peak, held = fit.restricted_peak, None
-    spread = dispersion_covariance(peak, fit.regression.objective.strides)
-    linear = bool(fit.regression.terms) and is_linear(fit.regression.model)
-    if "zero" in fit.regression.bases:
-        free = fit.covariance
-        held = free, Covariance(pinned(free.information, fit.restricted.still))
-    fields = (
-        Covariance(peak.state.precision),
-        max(fit.df_resid, 1),
-        peak.state.centre.theta,
-    )
-    # Outside the linear model the dispersions' error has counted once already, and
-    # only with few groups is most of it of the kind that counts twice.
-    again = np.zeros(len(spread) - sum(term.size for term in fit.regression.terms))
-    for term in fit.regression.terms:
+        df = len(fit.rows.groups[fit.cluster].categories) - 1
+    return Calibration(fit.covariance, df, fit.theta)
+
+
+def _satterthwaite(fit: "Fit") -> Satterthwaite:
+    """From the restricted likelihood at its peak, and a step to each side."""
+    peak, linear = fit.restricted_peak, bool(fit.terms) and is_linear(fit.model)
+    centre, precision, drift, sides, steps = peak.state
+    base, k = Covariance(precision), len(steps)
+    root = dispersion_errors(peak, fit.objective.strides)
+    # In a linear model the coefficients are uncorrelated with the dispersions.
+    carried = np.vstack([0 * drift if linear else drift, np.eye(k)]) @ root
+    zeros = carried[:, :0]
+    if "zero" in fit.regression.bases:  # which the restricted likelihood held
+        at = fit.regression.place("zero")
+        columns = fit.covariance.matrix(np.eye(len(fit.theta)))[:, at]
+        zeros = columns @ np.linalg.inv(np.linalg.cholesky(columns[at])).T
+    # With unequal groups, an intercept borrows from a slope through their covariance.
+    # Its error adds to the true variance and lowers the estimated one, so it counts
+    # twice, as in Kenward and Roger's method. Outside the linear model it has counted
+    # once already, and only with few groups is most of it of that kind.
+    again = [0.0] * (fit.model.width - fit.model.location)
+    for term in fit.terms:
         times = 2 if linear else min(1, 10 / term.factor.size)
-        again = np.append(again, np.full(term.size, times * (term.size > 1)))
-    return Satterthwaite(
-        *fields, peak.state, spread, fit.theta, linear, held, again, _edges(fit)
-    )
+        again += [times if term.size > 1 else 0] * term.size
+    borrowed = np.pad(drift * np.sqrt(again) @ root, [(0, k), (0, 0)])
+    pairs = [(Covariance(above), Covariance(below)) for above, below in sides]
+    if fit.terms:
+        pairs += [(edge, base) for edge in _edges(fit, centre)]
+    slopes = root / (2 * steps[:, None])
+    spread = block_diag(slopes @ slopes.T, np.eye(len(pairs) - k))
+    errors = carried.T, zeros.T, borrowed.T, (centre.theta - fit.theta)[None]
+    most = max(fit.df_resid, 1)
+    return Satterthwaite(base, most, centre.theta, pairs, spread, *errors)
 
 
-def _edges(fit: "Fit") -> list[Covariance]:
+def _edges(fit: "Fit", centre: Point) -> Iterator[Covariance]:
     """The covariance with each group variance that is 0 raised by its standard error.
 
     At 0 the usual formula takes a variance as known. With G groups its estimate, in
     units of the pivot, has variance about 2 / G, or a third of that when cut at 0.
     """
     objective: Any = fit.restricted.objective
-    centre, found = fit.restricted_peak.state.centre, []
-    sizes = [term.factor.size for term in fit.regression.terms for _ in term.picks]
-    for k, groups in zip(objective.diagonals if sizes else [], sizes, strict=True):
+    for k, groups in zip(objective.diagonals, objective.groups, strict=True):
         if abs(centre.theta[k]) < 0.05:
             theta = centre.theta.copy()
             theta[k] = np.arcsinh((1.5 * groups) ** -0.25)
-            found.append(Covariance(fit.restricted.precision(objective(theta, centre))))
-    return found
+            yield Covariance(fit.restricted.precision(objective(theta, centre)))
 
 
 def held_maximum(fit: "Fit") -> Point:
     """The maximum with the dispersions held at their restricted estimates."""
     if not fit.dispersions.any():
         return fit.estimate.point
-    return fit.regression.objective.maximise(
-        fit.calibration.theta, Hold(fit.dispersions | fit.estimate.still)
-    )
+    hold = Hold(fit.dispersions | fit.estimate.still)
+    return fit.objective.maximise(fit.calibration.theta, hold)

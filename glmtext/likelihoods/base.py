@@ -9,6 +9,7 @@ beyond `REACH` is exact, and no probability ever underflows.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,22 +25,30 @@ REACH = 230.0  # exp of this, cubed, is still a float
 SCALES = {"real": links.identity, "proportion": links.logit}  # otherwise the log
 
 
+#: Minus the second derivatives in predictors j and k, for j <= k.
+Weights = dict[tuple[int, int], Any]
+
+
 class Derivatives(NamedTuple):
     """Each row's log-likelihood, and its derivatives in the predictors."""
 
     loglik: Array  # less the likelihood's `constant`
     score: list[Any]
-    weight: dict[tuple[int, int], Any]  # minus the second derivatives, for j <= k
+    weight: Weights
     expected: Any = None  # the mean's expected weight, where that is known
+
+    @property
+    def fisher(self) -> Any:
+        """That weight if it is known, or else the size of the observed one."""
+        return np.abs(self.weight[0, 0]) if self.expected is None else self.expected
 
 
 def chain(d: Derivatives, j: int, slope: Any, bend: Any) -> Derivatives:
     """The chain rule, when parameter j has these derivatives in its predictor."""
     if j >= len(d.score):
         return d
-    weight = {
-        at: w * slope ** at.count(j) if j in at else w for at, w in d.weight.items()
-    }
+    own = {at: w * slope ** at.count(j) for at, w in d.weight.items() if j in at}
+    weight = d.weight | own
     weight[j, j] = weight[j, j] - d.score[j] * bend
     score = [s * slope if k == j else s for k, s in enumerate(d.score)]
     expected = d.expected if j or d.expected is None else d.expected * slope**2
@@ -52,23 +61,24 @@ def _continued(d: Derivatives, excess: Array) -> Derivatives:
     slope = np.where(inside | (np.abs(d.score[0]) > 1e-50), d.score[0], 0)
     others = [s - d.weight[0, k] * excess for k, s in enumerate(d.score) if k]
     weight = d.weight | {(0, 0): d.weight[0, 0] * inside}
-    expected = (
-        None if d.expected is None else d.expected * (inside | (d.expected > 1e-50))
-    )
+    expected = d.expected
+    if expected is not None:
+        expected = expected * (inside | (expected > 1e-50))
     return Derivatives(d.loglik + slope * excess, [slope, *others], weight, expected)
 
 
-def row_fields(rows: Rows, link: Link, dispersion: float = 1.0) -> dict[str, Any]:
+def known_value(dispersion: object) -> float:
+    """A dispersion that was given as a number, or else 1."""
+    return float(dispersion) if isinstance(dispersion, Real) else 1.0
+
+
+def row_fields(rows: Rows, link: Link, dispersion: Any = None) -> dict[str, Any]:
     """What a likelihood holds of its rows. A log link makes exposure an offset."""
     offset, exposure = rows.offset, rows.exposure
     if link is links.log and exposure is not None:
         offset, exposure = np.log(exposure) + (0 if offset is None else offset), None
-    return dict(
-        y=rows.y,
-        precision=rows.precision / dispersion,
-        offset=offset,
-        exposure=exposure,
-    )
+    precision = rows.precision / known_value(dispersion)
+    return dict(y=rows.y, precision=precision, offset=offset, exposure=exposure)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +102,6 @@ class RowLikelihood(ABC):
 
     name = ""  # if it is not the family's
     mixture = False
-    concave = False
 
     # What each response supplies.
 
@@ -128,21 +137,27 @@ class RowLikelihood(ABC):
         """The scale on which the kernel takes the mean."""
         return SCALES.get(self.family.support, links.log)
 
+    @property
+    def unscaled(self) -> bool:
+        """Whether it leaves out a dispersion, which does not move the estimates."""
+        return not (self.family.discrete or self.predictors[1:])
+
+    @property
+    def rooted(self) -> bool:
+        """Whether the last predictor is the root of a mixture's a."""
+        return self.predictors[-1] == "overdispersion"
+
     def take(self, rows: Array | slice) -> Self:
         """Some of the rows."""
-        own = {
-            name: getattr(self, name)
-            for name in ("y", "precision", "offset", "exposure")
-        }
-        return replace(self, **{k: x[rows] for k, x in own.items() if np.ndim(x)})
+        names = "y", "precision", "offset", "exposure"
+        own = {name: x[rows] for name in names if np.ndim(x := getattr(self, name))}
+        return replace(self, **own)
 
     def layout(self, designs: dict[str, Design]) -> list[tuple[Design, slice]]:
         """Each predictor's design, constant by default, and its place in theta."""
         ones = Constant(np.ones((1, len(self.y) if self.predictors[1:] else 0)))
-        chosen = [
-            designs["mean"],
-            *(designs.get(name, ones).written_out() for name in self.predictors[1:]),
-        ]
+        others = [designs.get(name, ones).written_out() for name in self.predictors[1:]]
+        chosen = [designs["mean"], *others]
         return list(zip(chosen, spans(design.width for design in chosen), strict=True))
 
     def shifted(self, eta: Array) -> Array:
@@ -165,9 +180,8 @@ class RowLikelihood(ABC):
         """The other predictors as the kernel takes them: a mixture's last is a."""
         if not self.mixture:
             return list(others)
-        last = others[-1]
-        rooted = self.predictors[-1] == "overdispersion"
-        return [*others[:-1], last * last if rooted else np.exp(np.minimum(last, 50))]
+        *rest, last = others
+        return [*rest, last * last if self.rooted else np.exp(np.minimum(last, 50))]
 
     def __call__(self, eta: Array, *others: Any, full: bool = True) -> Derivatives:
         """The log-likelihood, with derivatives in the predictors."""
@@ -178,10 +192,8 @@ class RowLikelihood(ABC):
             inside = np.clip(x, -REACH, REACH)
             d = _continued(self.kernel(inside, *values, full=full), x - inside)
         if self.mixture:
-            rooted = self.predictors[-1] == "overdispersion"
-            d = chain(
-                d, len(others), *((2 * others[-1], 2) if rooted else values[-1:] * 2)
-            )
+            of_a = (2 * others[-1], 2) if self.rooted else (values[-1], values[-1])
+            d = chain(d, len(others), *of_a)
         return d if slope is None else chain(d, 0, slope, bend)
 
     def inverse(self, eta: Array) -> Array:
@@ -253,7 +265,7 @@ class RowLikelihood(ABC):
             faded = np.abs(y - self.inverse(eta)) < 1e-4 * unit
             edges = self.link.link(y[faded])
             signs[faded] = np.where(np.isinf(edges), np.sign(edges), 0)
-        if self.mixture and self.predictors[-1] == "dispersion":
+        if self.mixture and not self.rooted:
             faded = np.exp(others[-1]) * (1 + self.precision * self.inverse(eta)) < 1e-6
             return {"mean": signs, "dispersion": -1.0 * faded}
         return {"mean": signs}

@@ -6,12 +6,15 @@ the likelihood of rows whose y is k.
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmtext.algebra.design import Design
 from glmtext.arrays import Array, spans
+from glmtext.data.rows import Rows
 from glmtext.distributions import links
 from glmtext.likelihoods.base import Derivatives, RowLikelihood
 
@@ -21,8 +24,6 @@ FADED = 1e-5  # a probability that may be on its way to 0
 @dataclass(frozen=True, eq=False)
 class Categories(RowLikelihood):
     """What the two models share. Their kernels take the predictors as they are."""
-
-    concave = True
 
     def __call__(self, eta: Array, *others: Any, full: bool = True) -> Derivatives:
         """The kernel."""
@@ -91,14 +92,16 @@ class Ordinal(Categories):
         loglik = w * (log_a + log_b - np.log1p(odds))
         weight = {(0, 0): aa + bb + 2 * ab}
         if full:
-            weight |= {
-                (0, 1): -aa - ab,
-                (0, 2): -bb - ab,
-                (1, 1): aa,
-                (1, 2): ab,
-                (2, 2): bb,
-            }
+            weight |= {(0, 1): -aa - ab, (0, 2): -bb - ab}
+            weight |= {(1, 1): aa, (1, 2): ab, (2, 2): bb}
         return Derivatives(loglik, [-sa - sb, sa, sb][: 3 if full else 1], weight)
+
+    def reported(self, names: pd.Index, rows: Rows) -> tuple[pd.Index, Array]:
+        """The names of the slopes and thresholds, and the matrix that gives them."""
+        cuts, p = [f"{a}|{b}" for a, b in pairwise(rows.levels)], len(names) - 1
+        report = np.insert(np.eye(p + len(cuts))[1:], p, 0, axis=0)
+        report[p:, 0] = -1  # a threshold is its gap less the intercept
+        return pd.Index([*names[1:], *cuts]), report
 
     def comparisons(self, x: Array) -> Array:
         """The distances to each row's thresholds, as functions of the coefficients."""
@@ -154,9 +157,14 @@ class Multinomial(Categories):
     def kernel(self, x: Array, *others: Any, full: bool) -> Derivatives:
         """There is a predictor for each category but the first."""
         w, (chosen, loglik, p) = self.precision, self._softmax(x, *others)
-        return Derivatives(
-            w * loglik, list(w * (chosen - p)[1:]), Covariances(p[1:], w)
-        )
+        scores = list(w * (chosen - p)[1:])
+        return Derivatives(w * loglik, scores, Covariances(p[1:], w))
+
+    def reported(self, names: pd.Index, rows: Rows) -> tuple[pd.Index, Array]:
+        """The names of the coefficients, which are reported as they are."""
+        levels, titles = [rows.levels[1:], names], [rows.response, None]
+        index = pd.MultiIndex.from_product(levels, names=titles)
+        return index, np.eye(len(index))
 
     def comparisons(self, x: Array) -> Array:
         """The log odds of a row's category against each other, in the coefficients."""

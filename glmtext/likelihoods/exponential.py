@@ -5,7 +5,7 @@ second predictor, log phi, the precision lam is the row's own divided by phi.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -115,14 +115,10 @@ class Exponential(RowLikelihood):
             return value, -0.5 - c * ds, -c * (ds + c * dds)
         if family in families.FAMILIES.values() or not family.log_density:
             return -log_phi / 2, -0.5, 0.0
-        below, at, above = (
-            family.log_density(self.y, self.y, np.exp(-h) / c) for h in (-1e-4, 0, 1e-4)
-        )
-        return (
-            at - self.constant,
-            (above - below) / 2e-4,
-            (above - 2 * at + below) / 1e-8,
-        )
+        peak, h = partial(family.log_density, self.y, self.y), 1e-4
+        below, at, above = peak(np.exp(h) / c), peak(1 / c), peak(np.exp(-h) / c)
+        rise, turn = (above - below) / (2 * h), (above - 2 * at + below) / h**2
+        return at - self.constant, rise, turn
 
     def deviances(self, eta: Array, *others: Any) -> Array:
         """lam d(y; mu)."""

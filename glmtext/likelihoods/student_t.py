@@ -54,9 +54,8 @@ class StudentT(Exponential):
             (1, 2): -tilt * q / 2,
             (2, 2): q**2 * (q * (dg + damping**2) - damping**2) / 2 - 4 * second,
         }
-        return Derivatives(
-            loglik, [score, (trust * q - 1) / 2, by_a], weights, expected
-        )
+        scores = [score, (trust * q - 1) / 2, by_a]
+        return Derivatives(loglik, scores, weights, expected)
 
     @cached_property
     def _least(self) -> float:

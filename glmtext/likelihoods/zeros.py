@@ -66,6 +66,11 @@ class Zeros(RowLikelihood):
         prefix = "hurdle" if self.kind == "hurdle" else f"zero-{self.kind}"
         return f"{prefix} {self.counts.name or self.family.title}"
 
+    @property
+    def truncated(self) -> bool:
+        """Whether there are no zeros, and so no predictor for them."""
+        return self.kind == "truncated"
+
     @cached_property
     def _plain(self) -> Exponential:
         return self.counts(self.family, self.link, self.y)
@@ -76,9 +81,7 @@ class Zeros(RowLikelihood):
 
     def _parted(self, others: Any) -> tuple[Any, Any]:
         """logit pi, and the parameters of the counts."""
-        return (
-            (-np.inf, others) if self.kind == "truncated" else (others[0], others[1:])
-        )
+        return (-np.inf, others) if self.truncated else (others[0], others[1:])
 
     def kernel(self, x: Array, *others: Any, full: bool) -> Derivatives:
         """`counted` is the posterior chance that a row came from f."""
@@ -93,7 +96,7 @@ class Zeros(RowLikelihood):
                 (j, k): w + odds * none.weight[j, k] - odds * s[j] * (1 + odds) * s[k]
                 for (j, k), w in weight.items()
             }
-        if self.kind == "truncated":
+        if self.truncated:
             return Derivatives(loglik, score, weight)
         odds = np.exp(np.clip(zeta, -600, 600))
         pi, counted = odds / (1 + odds), 1.0 * positive
@@ -128,11 +131,9 @@ class Zeros(RowLikelihood):
         if self.kind != "inflated":
             counts = replace(self._none, predictors=self.predictors[-1:])
             none = counts(np.log(mu), *rest)
-            rates = [
-                r + s / np.expm1(-none.loglik)
-                for r, s in zip(rates, none.score, strict=False)
-            ]
-        if self.kind != "truncated":
+            for j, score in enumerate(none.score):
+                rates[j] = rates[j] + score / np.expm1(-none.loglik)
+        if not self.truncated:
             rates.insert(1, -expit(zeta))
         return mean, [mean * rate for rate in rates[: 1 + len(others)]]
 
@@ -150,16 +151,15 @@ class Zeros(RowLikelihood):
     def guesses(self, mu: Array, count: Array) -> list[list[float]]:
         """The share of zeros, or for inflation the share that Poisson counts lack."""
         zeros = count @ ((self.y == 0) - np.exp(-mu) * (self.kind == "inflated"))
-        zeta = [logit(np.clip(zeros / count.sum(), 0.05, 0.95))] * (
-            self.kind != "truncated"
-        )
-        return [zeta + [a] * self.mixture for a in (0.3, 2.0)[: 1 + self.mixture]]
+        share = np.clip(zeros / count.sum(), 0.05, 0.95)
+        zeta = [] if self.truncated else [logit(share)]
+        return [[*zeta, 0.3], [*zeta, 2.0]] if self.mixture else [zeta]
 
     def runaway(self, eta: Array, *others: Any) -> dict[str, Array]:
         """Without its zeros, a level of ones has no finite mean."""
         signs, zeta = super().runaway(eta, *others), self._parted(others)[0] + 0 * eta
         if self.kind != "inflated":
             signs["mean"] = -1.0 * ((self.y <= 1) & (self.inverse(eta) < 1e-4))
-        if self.kind != "truncated":
+        if not self.truncated:
             signs["zero"] = np.sign(zeta) * (np.abs(zeta) > 11)
         return signs

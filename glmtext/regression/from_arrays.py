@@ -1,6 +1,7 @@
 """`solve_hglm`: the HGLM equations for any X and Z, dense or sparse. Chapter 24."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import pandas as pd
 from glmtext.algebra.basis import Basis
 from glmtext.algebra.design import Design, Factor
 from glmtext.algebra.matrix import ModelMatrix
-from glmtext.arrays import Array, quiet, spans
+from glmtext.arrays import Array, quiet
 from glmtext.data.rows import read_rows
+from glmtext.distributions import links
 from glmtext.distributions.families import Family, get_family
 from glmtext.distributions.laws import Law
 from glmtext.distributions.links import Link, get_link
-from glmtext.fitting.model import Model
+from glmtext.fitting.newton import Point
 from glmtext.fitting.regression import Regression
 from glmtext.hierarchical.equations import joint_information, solve_equations
 from glmtext.hierarchical.linear import pseudo_weights
@@ -115,95 +117,60 @@ def solve_hglm(
         raise DataError(
             f"There is no one solution: in X, {listed(basis.aliased)} is aliased."
         )
-    regression = Regression(
-        rows, Exponential(family, link, **row_fields(rows, link)), {}, {"mean": basis}
-    )
-    if (plain := regression.estimate()).separations:
-        raise DataError(
-            "There is no one solution: X separates y, so some of beta is infinite."
-        )
+    likelihood = Exponential(family, link, **row_fields(rows, link))
+    regression = Regression(rows, likelihood, {}, {"mean": basis})
+    plain, separations, *_ = regression.estimate()
+    if separations:
+        raise DataError("There is no one solution: X separates y, so beta is infinite.")
     if phi is not None and np.size(phi) not in (1, len(zs)):
         raise ValueError(f"phi needs one value for each of the {len(zs)} in Z.")
-    known = np.append(
-        np.zeros(len(zs)) + np.asarray(np.nan if phi is None else phi),
-        scale if scale is not None else 1 if family.discrete else np.nan,
-    )
-    if (
-        np.any(known < 0)
-        or np.isinf(known).any()
-        or known[-1] == 0
-        or (phi is not None and np.isnan(phi).any())
-    ):
-        raise ValueError(
-            "phi must be 0 or more and scale more than 0, and both finite."
-        )
-    return _solve(
-        regression.model, basis, plain.point, [_factors(z) for z in zs], law, known
-    )
+    scale = 1 if scale is None and family.discrete else scale
+    stated = np.hstack([x for x in (scale, phi, 0) if x is not None])
+    if scale == 0 or not np.all((stated >= 0) & (stated < np.inf)):
+        raise ValueError("phi must be 0 or more, scale more than 0, and both finite.")
+    known = np.array([scale, *np.broadcast_to(phi, len(zs))], float)  # None is NaN
+    return _solve(regression, plain, [_factors(z) for z in zs], law, known)
 
 
 def _solve(
-    model: Model,
-    basis: Basis,
-    plain: Any,
-    zs: list[list[Factor]],
-    law: Law,
-    known: Array,
+    regression: Regression, plain: Point, zs: list[Any], law: Law, known: Array
 ) -> HGLMSolution:
-    """Lee and Nelder's cycle: each dispersion is a deviance over its 1 - leverage."""
-    x, p, n, rows = basis.design, basis.rank, len(model), model.likelihood
+    """Lee and Nelder's cycle: each dispersion is a deviance over its 1 - leverage.
+
+    `known` holds the scale and then each phi, with NaN for those to be estimated.
+    """
+    model, rows, p = regression.model, regression.likelihood, regression.basis.rank
     z = Design.of(*(factor for own in zs for factor in own))
-    blocks = spans([n, *(sum(factor.size for factor in own) for own in zs)])
-    dispersions = np.where(
-        np.isnan(known),
-        plain.unit / 2
-        if rows.link.name == "identity"
-        else [0.3] * len(zs) + [plain.unit],
-        known,
-    )
-    coef, design = np.append(plain.theta, np.zeros(z.width)), Design(x.dense, z.factors)
+    design, layers = Design(model.designs[0].dense, z.factors), [*map(len, zs)]
+    starts = np.cumsum([0, len(model), *(sum(f.size for f in x) for x in zs[:-1])])
+    additive = rows.link is links.identity
+    guess = plain.unit / 2 if additive else [plain.unit, *[0.3] * len(zs)]
+    free, coef = np.isnan(known), np.append(plain.theta, np.zeros(z.width))
+    dispersions = np.where(free, guess, known)
+    none = np.zeros(p, bool)
     for _ in range(5000):
-        *phi, scale = np.maximum(dispersions, 1e-100)
-        prior = Prior(
-            z, [law] * len(z.factors), np.repeat(phi, [len(own) for own in zs]), []
-        )
-        scaled = replace(
-            model, likelihood=replace(rows, precision=rows.precision / scale)
-        )
-        coef = solve_equations(scaled.given(design), prior, coef).theta
-        eta = x.predictor(coef) + z.predictor(v := coef[p:])
-        penalty = pseudo_weights(prior, coef[p:])
-        d = scaled.likelihood(eta, full=False)
-        _, gram = joint_information(
-            scaled, prior, d.expected, penalty, np.zeros(p, bool)
-        )
-        leverage = np.append(
-            d.expected * design.leverage(gram), penalty * gram.inverse.diag()[p:]
-        )
+        scale, *phi = np.maximum(dispersions, 1e-100)
+        prior = Prior(z, [law] * sum(layers), np.repeat(phi, layers), [])
+        scaled = replace(rows, precision=rows.precision / scale)
+        data = replace(model, likelihood=scaled).given(design)
+        coef = solve_equations(data, prior, coef).theta
+        eta, v = design.predictor(coef), coef[p:]
+        d, penalty = scaled(eta, full=False), pseudo_weights(prior, v)
+        _, gram = joint_information(model, prior, d.expected, penalty, none)
+        variances = np.append(design.leverage(gram), gram.inverse.diag()[p:])
+        leverage = np.append(model.counted(d.expected), penalty) * variances
         deviance = 2 * np.append(-d.loglik, prior.each("loss", v))
-        ratios = np.roll(
-            [deviance[at].sum() / np.sum(1 - leverage[at]) for at in blocks], -1
-        )
-        change = np.isnan(known) * np.roll(
-            [deviance[at].sum() - np.sum(1 - leverage[at]) for at in blocks], -1
-        )
-        if np.abs(change).max() < 1e-9:
+        total, df = np.add.reduceat([deviance, 1 - leverage], starts, axis=1)[:, free]
+        if np.all(np.abs(total - df) < 1e-9):
             break
-        dispersions = np.where(np.isnan(known), dispersions * ratios, known)
+        dispersions[free] *= total / df
     else:
         raise ConvergenceError("The dispersions did not converge.")
-    back, v = basis.contrasts.toarray(), v * (prior.repeated(prior.phi) > 1e-100)
-    cov = back @ gram.solve(np.eye(len(coef), p))[:p] @ back.T
-    return HGLMSolution(
-        back @ coef[:p],
-        cov,
-        v,
-        law.effect(v),
-        rows.inverse(eta),
-        dispersions[:-1],
-        dispersions[-1],
-        leverage,
-    )
+    back = regression.basis.contrasts.toarray()
+    beta, cov = back @ coef[:p], back @ gram.solve(np.eye(len(coef), p))[:p] @ back.T
+    v, mu = v * (prior.repeated(prior.phi) > 1e-100), rows.inverse(eta)
+    u, scale, estimates = law.effect(v), dispersions[0], dispersions[1:]
+    return HGLMSolution(beta, cov, v, u, mu, estimates, scale, leverage)
 
 
 def _factors(z: Any) -> list[Factor]:
@@ -216,10 +183,7 @@ def _factors(z: Any) -> list[Factor]:
     for column in np.flatnonzero(clash >= 0):
         if clash[column] >= starts[-1]:
             starts.append(int(column))
-    return [
-        Factor.of(z[:, a:b])
-        for a, b in zip(starts, [*starts[1:], z.shape[1]], strict=True)
-    ]
+    return [Factor.of(z[:, a:b]) for a, b in pairwise([*starts, z.shape[1]])]
 
 
 def _matrix(name: str, values: Any, rows: int) -> Any:

@@ -6,17 +6,22 @@ from typing import Any
 import numpy as np
 
 from glmtext.arrays import quiet
+from glmtext.data.formula import parse
 from glmtext.data.random_terms import split_formula
 from glmtext.distributions import families, laws
 from glmtext.distributions.families import Family
 from glmtext.distributions.laws import Law
 from glmtext.distributions.links import Link, get_link
 from glmtext.hierarchical.hierarchy import Hierarchy
-from glmtext.hierarchical.terms import check_identified, make_terms
+from glmtext.hierarchical.terms import Term, make_terms
 from glmtext.inference.summary import METHODS
+from glmtext.likelihoods.categories import Multinomial, Ordinal
 from glmtext.likelihoods.exponential import Exponential
+from glmtext.likelihoods.student_t import StudentT
 from glmtext.messages import DataError, check_choice
+from glmtext.regression.identified import check_terms
 from glmtext.regression.options import (
+    Options,
     announced,
     read_regression,
     response_of,
@@ -91,45 +96,38 @@ def hglm(
     >>> fit.group_dispersion.round(3).to_dict(), fit.integration
     ({'subject': 0.277}, 'closed form')
     """
+    law = _check_method(family, link, random, method, zeros)
+    text, requests = split_formula(formula)
+    groups = [name for request in requests for name in request.groups]
+    roles = dict(trials=trials, exposure=exposure, offset=offset, weights=weights)
+    effects = [side_formula("A random term", f"~ {r.effects}", text) for r in requests]
+    sides = [parse(side, data, **roles) for side in effects]
+    options = Options(family, link, dispersion, zeros, zero_formula)
+    fixed = read_regression(text, data, options, roles, groups, sides)
+    terms: list[Term] = []
+    for request, side in zip(requests, sides, strict=True):
+        terms += make_terms(request, side, fixed.rows, law)
+    formulas = fixed.formulas | {"mean": replace(fixed.formulas["mean"], text=formula)}
+    parts = fixed.rows, fixed.likelihood, formulas, fixed.bases, fixed.dispersion
+    hierarchy = Hierarchy(*parts, tuple(terms), method)
+    check_terms(hierarchy)
+    return announced(HGLMFit(hierarchy, hierarchy.estimate()))
+
+
+def _check_method(name: Any, link: Any, random: str, method: str, zeros: Any) -> Law:
+    """Refuse a response that this method cannot fit, and choose the effects' law."""
     check_choice("method", method, METHODS)
-    kind, base, _ = response_of(family)
-    if kind.name in ("Student t", "multinomial"):
+    kind, family, _ = response_of(name)
+    if kind in (StudentT, Multinomial):
         raise DataError(f"The {kind.name} family cannot have random terms. Use gt.glm.")
     if method == "eql" and (kind is not Exponential or zeros):
         raise DataError(
             'method="eql" is for the exponential dispersion families, without zeros=.'
         )
-    if base.log_density is None and method != "eql":
-        raise DataError(f'The {base.name} family has no likelihood: use method="eql".')
-    random = "normal" if kind.name == "ordinal" and random == "conjugate" else random
-    law = choose_law(base, get_link(link or base.link), random, method == "eql")
-    text, requests = split_formula(formula)
-    groups = tuple(name for request in requests for name in request.groups)
-    roles = dict(trials=trials, exposure=exposure, offset=offset, weights=weights)
-    sides = tuple(
-        side_formula("A random term", f"~ {r.effects}", text, data, roles)
-        for r in requests
-    )
-    fixed = read_regression(
-        text, data, family, link, roles, dispersion, zeros, zero_formula, groups, sides
-    )
-    terms = [
-        t
-        for r, side in zip(requests, sides, strict=True)
-        for t in make_terms(r, side, fixed.rows, law)
-    ]
-    formulas = fixed.formulas | {"mean": replace(fixed.formulas["mean"], text=formula)}
-    hierarchy = Hierarchy(
-        fixed.rows,
-        fixed.likelihood,
-        formulas,
-        fixed.bases,
-        fixed.dispersion,
-        tuple(terms),
-        method,
-    )
-    _check_estimable(hierarchy)
-    return announced(HGLMFit(hierarchy, hierarchy.estimate()))
+    if family.log_density is None and method != "eql":
+        raise DataError(f'{family.name!r} has no likelihood: use method="eql".')
+    random = "normal" if kind is Ordinal and random == "conjugate" else random
+    return choose_law(family, get_link(link or family.link), random, method == "eql")
 
 
 def choose_law(family: Family, link: Link, random: str, augmented: bool) -> Law:
@@ -139,10 +137,8 @@ def choose_law(family: Family, link: Link, random: str, augmented: bool) -> Law:
     """
     check_choice("random", random, ("conjugate", "normal"))
     (lower, upper), mu = family.mean_space, link.inverse(np.array([-3.0, 0.0, 3.0]))
-    if (
-        not np.all((lower < mu) & (mu < upper))
-        or link.inverse(np.array(50.0)) <= 1 < upper
-    ):
+    capped = link.inverse(np.array(50.0)) <= 1 < upper
+    if capped or not np.all((lower < mu) & (mu < upper)):
         raise DataError(
             f"With random effects the {link.name} link does not suit the {family.name} "
             "family: every predictor must give a valid mean. Use the default link."
@@ -156,43 +152,3 @@ def choose_law(family: Family, link: Link, random: str, augmented: bool) -> Law:
             f'the {link.name} link. Use random="normal".'
         )
     return laws.augmented_inverse_gamma if augmented and law.tilt else law
-
-
-def _check_estimable(hierarchy: Hierarchy) -> None:
-    rows = hierarchy.likelihood
-    basis = hierarchy.bases["mean"]
-    terms = list(hierarchy.terms)
-    proportions = rows.family.support == "proportion"
-    unknown = not rows.family.discrete and len(rows.predictors) > 1
-    noisy = (
-        np.ptp(rows.precision) == 0
-        and unknown
-        or rows.mixture
-        and all(t.law is laws.gamma for t in terms)
-    )
-    check_identified(terms, proportions and np.max(rows.precision) <= 1, noisy)
-    if (
-        unknown
-        and hierarchy.without_effects.point.unit
-        < 1e-12 * np.mean(rows.y**2 / rows.family.variance(rows.y))
-        and basis.spans(rows.predictor(rows.y))
-    ):
-        raise DataError("The fixed terms fit every row exactly: no variation is left.")
-    used, top = hierarchy.informative(), max(rows.categories - 1, 1)
-    for term in terms:
-        factor, y = term.factors[0], rows.y[used] if proportions else None
-        if factor.size <= basis.rank and basis.spans(
-            factor.times(np.cos(factor.codes + 1.0))
-        ):
-            raise DataError(
-                f"The fixed terms already fit each group of {term.names[0]!r}, so "
-                "its dispersion is not identified. Leave one of the two out."
-            )
-        if y is not None and term.columns is None and len(y):
-            codes = factor.codes[used]
-            if not np.any(np.bincount(codes, y) * np.bincount(codes, top - y)):
-                raise DataError(
-                    f"Every group of {term.grouping!r} has only successes or only "
-                    "failures, so its dispersion has no finite estimate. Fit "
-                    "gt.glm to one row for each group."
-                )

@@ -1,15 +1,15 @@
 """`glm`: regression for independent responses. Chapters 5 to 15, 21, 22 and 28."""
 
+from dataclasses import replace
 from typing import Any
 
 from glmtext.arrays import quiet
 from glmtext.distributions.families import Family
 from glmtext.distributions.links import Link
-from glmtext.inference.sandwich import KINDS
-from glmtext.likelihoods.student_t import StudentT
+from glmtext.inference.uncertainty import SANDWICHES
 from glmtext.messages import DataError, check_choice
-from glmtext.regression.options import announced, read_regression
-from glmtext.regression.results import CategoricalFit, GLMFit, MixtureFit, StudentTFit
+from glmtext.regression.options import Options, announced, read_regression
+from glmtext.regression.results import class_of
 
 
 @quiet
@@ -84,37 +84,13 @@ def glm(
     >>> fit.nobs, fit.df_resid
     (34, 29)
     """
-    check_choice("cov_type", cov_type or "HC0", KINDS[:1] if cluster else KINDS)
-    roles = dict(
-        trials=trials,
-        exposure=exposure,
-        offset=offset,
-        weights=weights,
-        frequency=frequency,
-    )
-    groups = () if cluster is None else (cluster,)
-    regression = read_regression(
-        formula, data, family, link, roles, dispersion, zeros, zero_formula, groups
-    )
-    rows, heavy = regression.likelihood, isinstance(regression.likelihood, StudentT)
+    check_choice("cov_type", cov_type or "HC0", ["HC0"] if cluster else SANDWICHES)
+    options = Options(family, link, dispersion, zeros, zero_formula)
+    roles = dict(trials=trials, exposure=exposure, offset=offset, weights=weights)
+    roles["frequency"] = frequency
+    groups = [] if cluster is None else [cluster]
+    regression = read_regression(formula, data, options, roles, groups)
     if cluster and len(regression.rows.groups[cluster].categories) < 2:
-        raise DataError(
-            f"Column {cluster!r} has only one cluster, and at least two are needed."
-        )
-    if (
-        rows.predictors[1:]
-        and not rows.family.discrete
-        and regression.bases["mean"].spans(rows.predictor(rows.y))
-    ):
-        raise DataError("The model fits every row exactly, so errors have no law.")
-    estimate = regression.estimate()
-    kind = (
-        CategoricalFit
-        if rows.categories
-        else StudentTFit
-        if heavy
-        else MixtureFit
-        if rows.mixture
-        else GLMFit
-    )
-    return announced(kind(regression, estimate, cov_type, cluster))
+        raise DataError(f"Column {cluster!r} has only one cluster, and needs two.")
+    regression = replace(regression, cov_type=cov_type, cluster=cluster)
+    return announced(class_of(regression.likelihood)(regression, regression.estimate()))

@@ -1,11 +1,11 @@
 """The names of the kinds of fit. All that they do is in `Fit`, or in `groups`."""
 
-from functools import cached_property
-
 import pandas as pd
 
 from glmtext.inference import groups
-from glmtext.inference.fit import Fit
+from glmtext.inference.fit import Fit, forwarded, lazy
+from glmtext.likelihoods.base import RowLikelihood
+from glmtext.likelihoods.student_t import StudentT
 
 
 class MeanFit(Fit):
@@ -36,7 +36,7 @@ class HGLMFit(MeanFit):
     """A fit from `hglm`.
 
     Fitted values, residuals and the deviance are conditional on the estimated
-    effects. `integration` names the integral that gave the likelihood.
+    effects.
     """
 
     effects = groups.effects
@@ -44,16 +44,18 @@ class HGLMFit(MeanFit):
     group_dispersion = property(groups.group_dispersion)
     group_covariance = property(groups.group_covariance)
 
-    @property
-    def method(self) -> str:
-        """``"ml"``, ``"reml"`` or ``"eql"``."""
-        return self.regression.method
-
-    @cached_property
-    def _effect_tables(self) -> dict[str, pd.DataFrame]:
-        return self.effects()
+    method: str = forwarded("regression.method", '``"ml"``, ``"reml"`` or ``"eql"``.')
+    integration: str = forwarded("objective.integral.name", "The integral used.")
+    _effect_tables = lazy(groups.effects)
 
     @property
     def random_effects(self) -> dict[str, pd.DataFrame]:
         """For each random effect, its values with 95% intervals: see `effects`."""
         return {name: table.copy() for name, table in self._effect_tables.items()}
+
+
+def class_of(rows: RowLikelihood) -> type[Fit]:
+    """That of a fit from `glm`."""
+    if isinstance(rows, StudentT):
+        return StudentTFit
+    return CategoricalFit if rows.categories else MixtureFit if rows.mixture else GLMFit

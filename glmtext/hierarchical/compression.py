@@ -1,0 +1,70 @@
+"""Fewer rows with the same normal likelihood, for nested terms: chapter 23.
+
+That likelihood depends on the rows only through their sums of squares and products
+within each innermost group, or cell. Gram and Schmidt's process leaves a row for each
+cell and covariate of Z. The variation within cells needs only one more row for each
+column of [X, y].
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from glmtext.algebra.design import Design, Factor
+from glmtext.arrays import Array, spans
+from glmtext.fitting.model import Model
+from glmtext.hierarchical.terms import Term
+
+
+def compressed(
+    model: Model, terms: Sequence[Term], cells: Factor
+) -> tuple[Model, list[Term]]:
+    """The model and its terms, on the fewer rows."""
+    rows, slopes = model.likelihood, [t for t in terms if t.columns is not None]
+    ones = [np.ones(len(model))] if len(slopes) < len(terms) else []
+    z = [*ones, *(factor.values for term in slopes for factor in term.factors)]
+    y = rows.y - rows.shifted(np.zeros(1)) - sum(model.known)
+    table, k = np.array([*z, *model.designs[0].dense, y]), len(z)
+    if np.any(rows.precision != 1):
+        table *= np.sqrt(rows.precision)
+    between = _sweep(table, k, cells)
+    within = np.pad(_triangle(table[k:-1], table[-1]), [(k, 0), (0, 0)])
+    table = np.hstack([*between, within])
+    source = np.append(np.tile(cells.example, k), np.zeros(within.shape[1], np.intp))
+    _, *places = spans([len(ones), *(len(term.picks) for term in slopes)])
+    columns = {term: table[at] for term, at in zip(slopes, places, strict=True)}
+    fewer = [
+        replace(t, factor=t.factor.take(source), columns=columns.get(t, table[:1]))
+        for t in terms
+    ]
+    rows = replace(rows, y=table[-1], precision=1.0, offset=None)
+    return Model.of(rows, mean=Design(table[k:-1])), fewer
+
+
+def _sweep(table: Array, k: int, cells: Factor) -> list[Array]:
+    """Regress the first k variables out of the later ones in each cell, in place.
+
+    Returns every variable's components along each of those k directions.
+    """
+    sizes, components = [cells.sums(z * z) for z in table[:k]], []
+    for j, z in enumerate(table[:k]):
+        along = replace(cells, values=None if not j and np.all(z == 1) else z)
+        sums = np.array([along.sums(x) for x in table[j:]])
+        inverse = np.where(sums[0] > 1e-20 * sizes[j], 1 / sums[0], 0)
+        for x, slope in zip(table[j + 1 :], sums[1:] * inverse, strict=True):
+            x -= along.times(slope.take(cells.codes))
+        components.append(np.pad(sums * np.sqrt(inverse), [(j, 0), (0, 0)]))
+    return components
+
+
+def _triangle(x: Array, y: Array) -> Array:
+    """A few columns with the same products between their rows as [x; y] has."""
+    square = x @ x.T
+    size = np.sqrt(square.diagonal())[:, None] + 1e-150
+    values, vectors = np.linalg.eigh(square / size / size.T)
+    root, vectors = np.sqrt(values[values > 1e-13]), vectors[:, values > 1e-13]
+    back = vectors / size / root
+    effects = back.T @ (x @ y)
+    last = [*effects, np.linalg.norm(y - (back @ effects) @ x)]
+    return np.vstack([np.pad(vectors * size * root, [(0, 0), (0, 1)]), last])
