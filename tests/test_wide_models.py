@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 import glmtext as gt
-from glmtext.data import formula, wide
+from glmtext.data import coding
 
 close = np.testing.assert_allclose
 
@@ -96,7 +96,7 @@ def test_a_fixed_factor_beside_random_terms(data, terms, family, options, monkey
         return len(fit.basis.design.factors), results(fit, data[:5])
 
     factors, coded = run()
-    monkeypatch.setattr(formula, "FEW_LEVELS", 99)
+    monkeypatch.setattr(coding, "FEW_LEVELS", 99)
     none, dense = run()
     assert (factors, none) == (1, 0)
     assert_same(coded, dense)
@@ -133,7 +133,7 @@ def test_interactions(data, terms, gaps, monkeypatch):
         data = data[~empty & ~((data.h == "f") & data.h.duplicated())]
 
     def run(columns):
-        monkeypatch.setattr(wide, "WIDE", columns)
+        monkeypatch.setattr(coding, "WIDE", columns)
         with warnings.catch_warnings(action="ignore", category=gt.DataWarning):
             fit = gt.glm(
                 f"poisson ~ {terms}", data.eval("poisson = poisson + 1"), "poisson"
@@ -170,7 +170,7 @@ NEARLY_DEPENDENT = {
 
 @pytest.mark.parametrize("case", NEARLY_DEPENDENT)
 def test_nearly_dependent_slopes_are_not_aliased(data, case, monkeypatch):
-    monkeypatch.setattr(wide, "WIDE", 0)
+    monkeypatch.setattr(coding, "WIDE", 0)
     data["t"] = NEARLY_DEPENDENT[case](data)
     fit = gt.glm("normal ~ h * t", data)
     apart = pd.concat(
@@ -205,7 +205,7 @@ def test_a_fixed_factor_beside_very_precise_groups(family, precision, monkeypatc
         return gt.hglm(f"{family} ~ C(h) + (1|g)", data, family, trials=trials).bse
 
     coded = errors()
-    monkeypatch.setattr(formula, "FEW_LEVELS", 99)
+    monkeypatch.setattr(coding, "FEW_LEVELS", 99)
     close(coded, errors(), rtol=1e-5)
 
 

@@ -3,52 +3,75 @@
 A factor has a column for each level, or is reduced to one fewer by contrasts. It is
 reduced where the term without it is in the model already, so that no column repeats
 what others span. The columns and their names are those that formulaic would give.
+
+In treatment coding, a row has at most one entry in the columns of a, a:b or a:x. Such
+a term can be held as a Factor, whatever its number of levels.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from itertools import combinations, product
+from itertools import combinations
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmtext.algebra.design import Factor
-from glmtext.algebra.gram import check_size
+from glmtext.algebra.gram import MAX_CELLS, check_size
 from glmtext.algebra.matrix import INTERCEPT, Block
 from glmtext.arrays import Array
 from glmtext.data.expressions import Labelled
 from glmtext.data.names import title
 from glmtext.messages import DataError
 
+FEW_LEVELS = 8  # up to here, indicator columns are quicker than codes
+WIDE = 40  # interactions with no more columns than this are simply written out
+
 Codes = tuple[str, ...]  # a term: the variables that it multiplies
 
 
 class Part(NamedTuple):
-    """The columns of one variable, each built when it is asked for."""
+    """The columns of one variable. A factor's are not built until they are read."""
 
     names: list[str]
-    column: Callable[[int], Array]
+    columns: Iterable[Array]
     factor: Callable[[], Factor] | None = None  # all at once, if they are indicators
 
 
 Pieces = list[list[Part]]  # a term's columns: the products of each list of parts
 
 
-def expand(terms: tuple[Codes, ...], values: dict[str, Any]) -> dict[Codes, Pieces]:
-    """The pieces of each term, given the value of each variable."""
+def blocks(terms: Iterable[Codes], values: dict[str, Any], n: int) -> Iterator[Block]:
+    """The columns of the terms, given the value of each variable in n rows."""
+    pieces = _expanded(terms, values)
+    coded = _held_as_codes(pieces, n)
+    for term in pieces:
+        for parts in pieces[term]:
+            parts = parts or [Part([INTERCEPT], [np.broadcast_to(1.0, n)])]
+            names = _products("{}:{}".format, [part.names for part in parts])
+            if term in coded:
+                yield Block(title(*term), names, reduce(_crossed, map(_factor, parts)))
+            else:
+                columns = _products(np.multiply, [part.columns for part in parts])
+                for name, column in zip(names, columns, strict=True):
+                    yield Block(title(*term), [name], column)
+
+
+def _expanded(terms: Iterable[Codes], values: dict[str, Any]) -> dict[Codes, Pieces]:
+    """Each term, with a piece for each set of its factors that is not yet spanned."""
     spanned: set[frozenset[str]] = set()
     expanded = {}
     for term in terms:
         factors = [code for code in term if _is_factor(values[code])]
         numbers = frozenset(term).difference(factors)
-        subsets = (c for k in range(len(term) + 1) for c in combinations(factors, k))
-        new = [subset for subset in subsets if numbers.union(subset) not in spanned]
-        spanned.update(map(numbers.union, new))
-        expanded[term] = [
-            [_part(c, values[c], piece.get(c)) for c in term if c in {*numbers, *piece}]
-            for piece in _merged(new)
-        ]
+        subsets = (c for k in range(len(factors) + 1) for c in combinations(factors, k))
+        pieces: list[dict[str, bool]] = []
+        for variables in map(numbers.union, subsets):
+            if variables not in spanned:
+                spanned.add(variables)
+                _merge(pieces, dict.fromkeys(variables, True))
+        parts = ([_part(c, values[c], p[c]) for c in term if c in p] for p in pieces)
+        expanded[term] = list(parts)
     return expanded
 
 
@@ -56,35 +79,28 @@ def _is_factor(x: Any) -> bool:
     return isinstance(x, Labelled) or getattr(x, "dtype", None) == np.bool_
 
 
-def _merged(subsets: list[Codes]) -> list[dict[str, bool]]:
-    """Whether each factor of each piece is reduced. With g reduced, a + a:g is a:g."""
-    pieces: list[dict[str, bool]] = []
-    for piece in (dict.fromkeys(subset, True) for subset in subsets):
-        while pairs := [
-            (other, code)
-            for other, code in product(pieces, piece)
-            if code not in other and other | {code: True} == piece
-        ]:
-            other, code = pairs[0]
-            pieces.remove(other)
-            piece[code] = False
-        pieces.append(piece)
-    return pieces
+def _merge(pieces: list[dict[str, bool]], new: dict[str, bool]) -> None:
+    """Add a piece, which says whether each variable is reduced.
+
+    With g reduced, a + a:g spans the same as a:g with g in full, and gives way to it.
+    """
+    for old in pieces:
+        for code in new.keys() - old.keys():
+            if old | {code: True} == new:
+                pieces.remove(old)
+                return _merge(pieces, new | {code: False})
+    pieces.append(new)
 
 
-def _part(code: str, x: Any, reduced: bool | None) -> Part:
+def _part(code: str, x: Any, reduced: bool) -> Part:
     name = title(code)
     if isinstance(x, dict):
-        return Part([f"{name}[{k}]" for k in x], list(x.values()).__getitem__)
-    if not _is_factor(x) or (reduced and not isinstance(x, Labelled)):
-        return Part([name], lambda _: x)  # a reduced truth is its own indicator
-    if not isinstance(x, Labelled):
-        return _indicators(f"{name}[", x, [False, True], None)
+        return Part([f"{name}[{k}]" for k in x], x.values())
+    if not isinstance(x, Labelled):  # a reduced truth is its own indicator
+        return Part([name], [x]) if reduced else _indicators(name, x, [False, True])
     codes, levels = x.values.codes, x.values.categories.tolist()
-    if not reduced:
-        return _indicators(f"{name}[", codes, levels, None)
-    if x.contrasts is None:
-        return _indicators(f"{name}[T.", codes, levels, 0)
+    if not reduced or x.contrasts is None:
+        return _indicators(name, codes, levels, 0 if reduced else None)
     try:
         return _contrasts(name, codes, levels, x.contrasts)
     except (AttributeError, TypeError, ValueError) as error:
@@ -92,14 +108,14 @@ def _part(code: str, x: Any, reduced: bool | None) -> Part:
         raise DataError(f"{cause} {error}") from None
 
 
-def _indicators(prefix: str, codes: Array, levels: list[Any], base: Any) -> Part:
-    keep = np.arange(len(levels)) != base
+def _indicators(name: str, codes: Array, levels: list[Any], base: Any = None) -> Part:
+    """A column for each level, but for the one in position `base`."""
+    size = len(levels)
+    keep = np.arange(size) != base
     kept = np.flatnonzero(keep).tolist()
-    return Part(
-        [f"{prefix}{levels[k]}]" for k in kept],
-        lambda j: codes == kept[j],
-        lambda: Factor(codes.astype(np.intp), len(levels)).select(keep),
-    )
+    names = [f"{name}[{'' if base is None else 'T.'}{levels[k]}]" for k in kept]
+    columns = (codes == k for k in kept)
+    return Part(names, columns, lambda: Factor(codes.astype(int), size).select(keep))
 
 
 def _contrasts(name: str, codes: Array, levels: list[Any], contrasts: Any) -> Part:
@@ -109,44 +125,63 @@ def _contrasts(name: str, codes: Array, levels: list[Any], contrasts: Any) -> Pa
     labels = contrasts.get_coding_column_names(levels)
     if isinstance(contrasts, TreatmentContrasts):
         (base,) = set(levels).difference(labels)
-        return _indicators(f"{name}[T.", codes, levels, levels.index(base))
+        return _indicators(name, codes, levels, levels.index(base))
     check_size(len(levels))
     table = contrasts.get_coding_matrix(levels).to_numpy(float)
-    pattern = contrasts.FACTOR_FORMAT_REDUCED
-    names = [pattern.format(name=name, field=label) for label in labels]
-    return Part(names, lambda j: table[codes, j])
+    names = [contrasts.FACTOR_FORMAT_REDUCED.format(name=name, field=k) for k in labels]
+    return Part(names, (contrast[codes] for contrast in table.T))
 
 
-def width(pieces: Pieces) -> int:
-    """The number of columns of a term."""
-    return sum(prod(len(part.names) for part in parts) for parts in pieces)
+def _products(times: Callable[[Any, Any], Any], lists: list[Any]) -> list[Any]:
+    """Every product of one item from each list. The first list's change fastest."""
+    products = list(lists[0])
+    for items in lists[1:]:
+        products = [times(a, b) for b in items for a in products]
+    return products
 
 
-def blocks(term: Codes, pieces: Pieces, n: int, as_codes: bool) -> Iterator[Block]:
-    """The columns of a term. Those of its first variable change fastest."""
-    for parts in pieces:
-        if not parts:
-            yield Block("1", [INTERCEPT], np.broadcast_to(1.0, n))
-            continue
-        names = reduce(_joined, (part.names for part in parts))
-        if as_codes:
-            factors = (_as_factor(part, n) for part in parts)
-            yield Block(title(*term), names, reduce(_crossed, factors))
-            continue
-        places = product(*(range(len(part.names)) for part in parts[::-1]))
-        for name, place in zip(names, places, strict=True):
-            columns = (p.column(j) for p, j in zip(parts, place[::-1], strict=True))
-            yield Block(title(*term), [name], reduce(np.multiply, columns))
-
-
-def _joined(first: list[str], second: list[str]) -> list[str]:
-    return [f"{a}:{b}" for b in second for a in first]
-
-
-def _as_factor(part: Part, n: int) -> Factor:
-    return part.factor() if part.factor else Factor(np.zeros(n, int), 1, part.column(0))
+def _factor(part: Part) -> Factor:
+    if part.factor:
+        return part.factor()
+    (column,) = part.columns
+    return Factor(np.zeros(len(column), int), 1, column)
 
 
 def _crossed(a: Factor, b: Factor) -> Factor:
     values = a.times(b.times(np.ones(len(a.codes))))
     return Factor(a.codes + a.size * b.codes, a.size * b.size, values)
+
+
+def _held_as_codes(terms: dict[Codes, Pieces], n: int) -> set[Codes]:
+    """The terms to hold as codes, unless the model is too large even so.
+
+    A factor that is in no other term is held so unless it has `FEW_LEVELS`. The other
+    terms with factors are all held so or none is, since if one must be written out,
+    aliasing can follow the order of the formula only if the others are too.
+    """
+    widths = {term: size for term in terms if (size := _width(terms[term])) > 1}
+    able = {term for term in widths if _has_codes(terms[term])}
+    main = {term for term in able if len(term) == 1}
+    check_size(sum(widths.values()) - max((widths[term] for term in main), default=0))
+    alone = {term for term in main if sum(term[0] in other for other in terms) == 1}
+    coded: set[Codes] = {term for term in alone if widths[term] >= FEW_LEVELS}
+    rest = {t for t in widths.keys() - alone if any(p.factor for p in terms[t][-1])}
+    if rest <= able and sum(widths[term] for term in rest) > WIDE:
+        coded |= rest
+    if (size := sum(widths[term] for term in widths.keys() - coded)) * n > MAX_CELLS:
+        raise DataError(
+            f"The model is too large for memory: its interactions and contrasts need "
+            f"{n:,} rows by {size:,} columns, and the limit is "
+            f"{MAX_CELLS:,} numbers. Is an identifier being used as a factor?"
+        )
+    return coded
+
+
+def _width(pieces: Pieces) -> int:
+    return sum(prod(len(part.names) for part in parts) for parts in pieces)
+
+
+def _has_codes(pieces: Pieces) -> bool:
+    """Whether the term is indicators, times at most one other column."""
+    others = [name for part in pieces[0] if not part.factor for name in part.names]
+    return len(pieces) == 1 and len(others) <= 1

@@ -1,19 +1,21 @@
 """One column of the caller's frame, read as numbers or as labels, or refused."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
+from pandas.api.types import infer_dtype, is_integer, is_scalar
 
 from glmtext.arrays import Array
 from glmtext.data import diagnoses
 from glmtext.messages import DataError, listed, shown
 
 LARGEST = 1e100  # beyond it, and below its reciprocal, sums of squares overflow
+#: Kinds of column, as `infer_dtype` names them.
 REAL = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
 TEXT = ("categorical", "string", "bytes", "mixed", "mixed-integer", "interval")
+DATES = ("date", "datetime", "datetime64", "period")
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -23,11 +25,9 @@ def as_frame(data: Any) -> pd.DataFrame:
     if hasattr(data, "iter_columns"):
         data = {c.name: _from_polars(c) for c in data.iter_columns()}
     if not isinstance(data, Mapping):
-        raise DataError(
-            "data must be a pandas or polars data frame, or a dict of columns, "
-            f"not of type {type(data).__name__}."
-        )
-    if all(map(types.is_scalar, data.values())):
+        kinds = "a pandas or polars data frame, or a dict of columns"
+        raise DataError(f"data must be {kinds}, not of type {type(data).__name__}.")
+    if all(map(is_scalar, data.values())):
         return pd.DataFrame([data])
     return pd.DataFrame({name: _exact(values) for name, values in data.items()})
 
@@ -43,7 +43,7 @@ def _from_polars(values: Any) -> Any:
 def _exact(values: Any) -> Any:
     """Integers with a gap would become floats, which merges long identifiers."""
     items = values if isinstance(values, list) else ()
-    is_long = any(types.is_integer(x) and abs(x) > 2**53 for x in items)
+    is_long = any(is_integer(x) and abs(x) > 2**53 for x in items)
     return np.array(values, object) if is_long else values
 
 
@@ -56,14 +56,13 @@ def headers(data: Any) -> list[str]:
 
 def column(frame: pd.DataFrame, name: str) -> pd.Series:
     """The named column, or the likely reason why it is not there."""
-    if not types.is_scalar(name):
-        raise DataError(
-            f"Give the name of one column, not a value of type {type(name).__name__}. "
-            "Add a new column to the data with data.assign(...)."
-        )
-    if name not in frame.columns:
+    if not isinstance(name, Hashable) or name not in frame.columns:
+        if not isinstance(name, str):
+            given = f"a value of type {type(name).__name__}"
+            remedy = "Add a new column to the data with data.assign(...)."
+            raise DataError(f"Give the name of one column, not {given}. {remedy}")
         if name not in (names := headers(frame)):
-            cause = diagnoses.why_absent(frame, str(name))
+            cause = diagnoses.why_absent(frame, name)
             raise DataError(f"The data have no column {shown(name)}.{cause}")
         name = frame.columns[names.index(name)]  # 2020 is a number in a spreadsheet
     values = frame[name]
@@ -83,47 +82,29 @@ def refuse(values: pd.Series, bad: Any, reason: str) -> None:
         if not values.index.is_unique:
             row += f" (position {first})"
         others = f" In all, {count:,} rows have this fault." if count > 1 else ""
-        raise DataError(
-            f"Column {shown(values.name)} has {shown(values.iloc[first])} in row "
-            f"{row}: {reason}.{others}"
-        )
-
-
-def is_text(values: pd.Series) -> bool:
-    """Whether the column holds labels, as opposed to numbers, truths or times."""
-    return values.dtype.kind not in "biufmMc" and types.infer_dtype(values) in TEXT
-
-
-def is_truth(values: pd.Series) -> bool:
-    """Whether the column holds True and False."""
-    return values.dtype.kind in "bO" and types.infer_dtype(values) == "boolean"
-
-
-def is_date(values: pd.Series) -> bool:
-    """Whether the column holds dates, with or without times of day."""
-    kinds = ("date", "datetime", "datetime64", "period")
-    return values.dtype.kind in "MO" and types.infer_dtype(values) in kinds
+        cell = f"Column {shown(values.name)} has {shown(values.iloc[first])}"
+        raise DataError(f"{cell} in row {row}: {reason}.{others}")
 
 
 def numbers(values: pd.Series) -> Array:
     """The column as floats, NaN where missing. Dates count days from 1970."""
-    if isinstance(values.dtype, pd.PeriodDtype):
-        values = values.dt.start_time
-    if is_date(values):
-        values = pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")
-    if values.dtype.kind in "mO" and "timedelta" in types.infer_dtype(values):
+    kind = infer_dtype(values)
+    if kind in DATES:
+        dates = values.infer_objects().dt.start_time if kind == "period" else values
+        values = pd.to_datetime(dates, utc=True) - pd.Timestamp(0, tz="UTC")
+    if kind in (*DATES, "timedelta", "timedelta64"):
         values = pd.to_timedelta(values) / pd.Timedelta(days=1)
-    if is_text(values):
+    elif kind in TEXT:
         text = values.astype(str).str.strip()
         parsed = pd.to_numeric(text, errors="coerce")
         unread = parsed.isna() & values.notna() & (text != "")
         refuse(values, unread, f"that is not a number. {diagnoses.ADVICE}")
         values = parsed
-    if values.dtype.kind in "cO" and types.infer_dtype(values) not in REAL:
+    elif kind not in REAL:
         refuse(values, values.notna(), "that is not a real number")
     plain = isinstance(values.dtype, np.dtype) and values.dtype.kind != "O"
     x = values.to_numpy(float) if plain else values.to_numpy(float, na_value=np.nan)
-    if not x @ x < LARGEST**2:
+    if not x @ x < LARGEST**2:  # one quick pass clears most columns
         refuse(values, np.isinf(x), "values must be finite")
         refuse(values, np.abs(x) > LARGEST, "that is too large; use larger units")
     return x
@@ -133,21 +114,10 @@ def labels(values: pd.Series) -> pd.Categorical:
     """The column as levels, sorted unless it has an order. Blank is missing."""
     coded = values.array
     if not isinstance(coded, pd.Categorical):
-        try:
-            codes, levels = _factorised(values)
-        except TypeError:
-            refuse(values, values.notna(), "that cannot be a label")
-        if levels.dtype.kind == "f":
-            if len(vague := levels[~(np.spacing(np.abs(levels)) <= 1)]):
-                reason = "a float so large is not exact; read the column with dtype=str"
-                refuse(values, values.isin(vague), reason)
-            if np.all(levels % 1 == 0):  # a gap turns 1 into 1.0
-                levels = levels.astype(np.int64)
-        coded = pd.Categorical.from_codes(codes, levels, validate=False)
-    if coded.categories.dtype.kind not in "biufmM":
-        blank = [c for c in coded.categories.tolist() if not str(c).strip()]
-        coded = coded.remove_categories(blank) if blank else coded
-    return coded
+        coded = pd.Categorical.from_codes(*_factorised(values), validate=False)
+    text = coded.categories.tolist() if infer_dtype(values) in TEXT else []
+    blank = [label for label in text if isinstance(label, str) and not label.strip()]
+    return coded.remove_categories(blank) if blank else coded
 
 
 def _factorised(values: pd.Series) -> tuple[Array, Any]:
@@ -155,18 +125,30 @@ def _factorised(values: pd.Series) -> tuple[Array, Any]:
     if values.dtype == np.int64 and len(x := values.to_numpy()):
         low = int(x.min())
         if int(x.max()) - low < 4 * len(x):
-            present = np.bincount(x := x - low) > 0
+            x = x - low
+            present = np.bincount(x) > 0
             return (present.cumsum() - 1).take(x), np.flatnonzero(present) + low
-    codes, levels = values.factorize(sort=True)
+    try:
+        codes, levels = values.factorize(sort=True)
+    except TypeError:
+        refuse(values, values.notna(), "that cannot be a label")
     levels = levels.infer_objects()
-    return codes, np.asarray(levels) if levels.dtype.kind in "biuf" else levels
+    levels = np.asarray(levels) if levels.dtype.kind in "biuf" else levels
+    if levels.dtype.kind == "f":
+        vague = np.flatnonzero(~(np.spacing(np.abs(levels)) <= 1))
+        reason = "a float so large is not exact; read the column with dtype=str"
+        refuse(values, np.isin(codes, vague), reason)
+        if np.all(levels % 1 == 0):  # a gap turns 1 into 1.0
+            levels = levels.astype(np.int64)
+    return codes, levels
 
 
 def recoded(values: pd.Series, fitted: Any, is_open: bool = False) -> pd.Categorical:
     """The column in the `fitted` levels. If they are open, others are added last."""
-    coded, known = labels(values), fitted.categories
+    coded = labels(values)
+    known = fitted.categories
     old, new = (x * 1 if x.dtype == bool else x for x in (known, coded.categories))
-    places = old.get_indexer(new)
+    places = old.get_indexer(new)  # True matches 1
     unseen = coded.categories[places < 0]
     if len(unseen) and is_open:
         diagnoses.warn_of_near_groups(str(values.name), unseen, known)
@@ -188,8 +170,8 @@ def combined(first: pd.Categorical, *others: pd.Categorical) -> Array:
 
 def covariate(values: pd.Series) -> Array | pd.Categorical:
     """Numbers or labels, as the column's type says; never numbers typed as text."""
-    if not is_text(values):
-        x = numbers(values)
+    if infer_dtype(values) not in TEXT:
+        x = numbers(values)  # its first rows usually show that it is not too small
         if x[:100] @ x[:100] < LARGEST**-2 and not np.any(np.abs(x) > 1 / LARGEST):
             refuse(values, np.abs(x) > 0, "that is too small; use smaller units")
         return x

@@ -5,18 +5,15 @@ None of them changes a value: each only words an error or gives a warning.
 
 import re
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from glmtext.arrays import Array
-from glmtext.data.names import alias, restored
-from glmtext.messages import listed, near_match, shown, warn
-
-if TYPE_CHECKING:
-    from glmtext.data.rows import Rows
+from glmtext.data.names import quoted
+from glmtext.messages import listed, near_match, warn
 
 #: As people type them: 0,5 or 1 200 or $3.50 or 12% or (7), but not <25 or 25-29.
 NUMBER = r"[(~'\s]*[-+−–]?\s*[$€£]?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%€$£)\s]*"
@@ -38,8 +35,8 @@ TYPED = [
 ]
 #: The spellings of what spreadsheets and people write in place of a value.
 NO_VALUE = {"?", "", "n/a", "n.a", "n.d", "nan", "<na>", "#n/a", "#value!", "#ref!"}
-TOTAL = r"total|\b(sum|summe|all|overall)\b"
 SEPARATOR = re.compile(r'[" ]*[;,\t|][" ]*')
+MISREAD = "so the file seems to have been read with the wrong {} in pd.read_csv."
 
 
 def why_absent(frame: pd.DataFrame, name: str) -> str:
@@ -49,20 +46,16 @@ def why_absent(frame: pd.DataFrame, name: str) -> str:
         parts, words = SEPARATOR.split(header), header.split()
         alone = len(headers) == 1 and (parts[1:] or (words[1:] and name in words))
         if alone or name in parts:
-            return (
-                f" One column is named {header!r}, so the file seems to have been "
-                "read with the wrong separator: set sep= in pd.read_csv."
-            )
+            cause = MISREAD.format("separator: set sep=")
+            return f" One column is named {header!r}, {cause}"
     cells = frame.head(20).reset_index(allow_duplicates=True).to_numpy().ravel()
     found = sum(name in SEPARATOR.split(str(cell).strip()) for cell in cells)
     in_cells = found == 1 and not name.isdigit()  # a label would be repeated
     nameless = sum(bool(re.fullmatch(rf"Unnamed: \d+|{NUMBER}", h)) for h in headers)
     suggestion = near_match(name, frame.columns)
     if in_cells or (not suggestion and 2 * nameless > len(headers)):
-        return (
-            f" The columns are {listed(headers)}, so the file seems to have been "
-            "read with the wrong header row: set header= or skiprows= in pd.read_csv."
-        )
+        cause = MISREAD.format("header row: set header= or skiprows=")
+        return f" The columns are {listed(headers)}, {cause}"
     if name in frame.index.names:
         return " It is in the index: use data.reset_index()."
     return suggestion or f" The columns are {listed(headers) or 'none'}."
@@ -71,18 +64,18 @@ def why_absent(frame: pd.DataFrame, name: str) -> str:
 def mistyped(values: pd.Series, coded: pd.Categorical) -> tuple[Any, str]:
     """The rows to blame, and why, if most labels or half the cells are not text."""
     text = [str(label) for label in coded.categories.tolist()]
-    counts = np.bincount(coded.codes + np.intp(1), minlength=len(text) + 1)[1:]
+    if len(text) < 13 and any(map(OPEN_CLASS.fullmatch, text)):
+        return False, ""
+    filled = np.count_nonzero(coded.codes >= 0)
     for pattern, least, kind in TYPED:
-        typed = np.array([bool(pattern.fullmatch(label)) for label in text], bool)
-        if len(text) < 13 and any(map(OPEN_CLASS.fullmatch, text)):
-            break
-        many = typed.sum() > 1 and 2 * (counts @ typed) >= counts.sum()
-        if len(text) >= least and (many or 2 * typed.sum() > len(text)):
+        typed = [code for code, label in enumerate(text) if pattern.fullmatch(label)]
+        many = len(typed) > 1 and 2 * np.isin(coded.codes, typed).sum() >= filled
+        if len(text) >= least and (many or 2 * len(typed) > len(text)):
             blamed = values.notna() & pd.to_numeric(values, errors="coerce").isna()
             if not (blamed & (coded.codes >= 0)).any():  # at worst, some are blank
                 blamed = blamed if blamed.any() else values.notna()
                 kind = "numbers. Convert it with pd.to_numeric(column, errors='coerce')"
-            otherwise = f"If these are labels, write C({restored(alias(values.name))})"
+            otherwise = f"If these are labels, write C({quoted(str(values.name))})"
             return blamed, f"the column is text, but mostly {kind}. {otherwise}"
     return False, ""
 
@@ -117,10 +110,8 @@ def warn_of_near_groups(name: str, unseen: pd.Index, known: pd.Index) -> None:
     """7 and '007' are one identifier, read from two files."""
     new, old = (pd.Index(_spellings(x)).str.lstrip("0") for x in (unseen, known))
     if len(near := unseen[new.isin(old)]):
-        warn(
-            f"Column {name!r} has {listed(near)}, treated as new groups although "
-            f"the fit has {listed(known[old.isin(new)])}."
-        )
+        doubt = f"although the fit has {listed(known[old.isin(new)])}"
+        warn(f"Column {name!r} has {listed(near)}, treated as new groups {doubt}.")
 
 
 def blank_rows(frame: pd.DataFrame) -> Array:
@@ -130,25 +121,3 @@ def blank_rows(frame: pd.DataFrame) -> Array:
         cells = values[blank]
         blank[blank] = cells.isna() | (cells.map(str).astype(str).str.strip() == "")
     return blank
-
-
-def warn_of_total(rows: "Rows") -> None:
-    """Warn if the first or last response is the sum of all the others.
-
-    Among a few counts, or numbers of both signs, that can happen by chance, so
-    the row must then also carry a label such as "Total".
-    """
-    y, total = rows.y, rows.y.sum()
-    for end in (-1, 0) if len(y) > 2 else ():
-        if y[end] > 1 and abs(2 * y[end] - total) <= 1e-9 * y[end]:
-            row = rows.frame.iloc[rows.kept].iloc[[end]]
-            cells = " ".join(map(str, [*row.index, *row.iloc[0]]))
-            unlikely = y.min() >= 0 and np.count_nonzero(y) > 10
-            for size in (rows.trials, rows.exposure):  # a total has their sum too
-                unlikely &= size is None or 2 * size[end] > 0.99 * size.sum()
-            if unlikely or re.search(TOTAL, cells, re.IGNORECASE):
-                warn(
-                    f"Row {shown(row.index[0])} looks like a row of totals: its "
-                    f"{rows.response!r}, {shown(y[end])}, is the sum of the others. "
-                    "It is fitted like any other row; if it is a total, drop it."
-                )

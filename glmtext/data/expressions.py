@@ -6,8 +6,7 @@ time, and the `transforms`, which remember the fitted rows.
 
 import ast
 import operator
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ import pandas as pd
 
 from glmtext.arrays import Array
 from glmtext.data import columns
-from glmtext.data.names import mentioned, restored, title, wrapped
+from glmtext.data.names import CONTRASTS, mentioned, restored, title, wrapped
 from glmtext.data.rows import Rows
 from glmtext.data.transforms import SUMMARIES, TRANSFORMS
 from glmtext.messages import DataError, shown
@@ -47,6 +46,7 @@ ADVICE = (
     "and numpy's functions of one row, such as np.sqrt(x). For others, add a column."
 )
 JOIN = "Truths are joined by &, | and ~, as in (x > 1) & ~g.isin(['a', 'b'])."
+POWER = "A power is written x**2, not x^2."
 parsed = cache(partial(ast.parse, mode="eval"))
 
 
@@ -57,15 +57,14 @@ class Labelled(NamedTuple):
     contrasts: Any = None
 
 
-@dataclass(frozen=True, eq=False)
 class Expression:
-    """`code` in these rows. New rows bring the fit's `lessons` as `recalled`."""
+    """`code` in these rows. A fit adds to `lessons`, and new rows go by the fit's."""
 
-    code: str
-    rows: Rows
-    counts: Array | None = None  # a row that counts 0 times is not learnt from
-    recalled: Iterator[Any] | None = None
-    lessons: list[Any] = field(default_factory=list)
+    def __init__(self, code: str, rows: Rows, lessons: list[Any]) -> None:
+        self.code = code
+        self.rows = rows
+        self.lessons = lessons
+        self.recalled = iter(lessons) if lessons else None
 
     def evaluate(self) -> Any:
         """An array of numbers or truths, a dict of such columns, or a factor."""
@@ -101,8 +100,8 @@ class Expression:
                 raise ValueError("isin takes a list of values, not a column.")
             case ast.Call(function, arguments, keywords):
                 options = {str(k.arg): self._value(k.value) for k in keywords}
-                x = self._value(function)(*map(self._value, arguments), **options)
-                return _plain(x)
+                values = map(self._value, arguments)
+                return _plain(self._value(function)(*values, **options))
             case ast.Attribute(ast.Name(code), "dt") if mentioned(code):
                 dates = columns.column(self.rows.frame, *mentioned(code))
                 return dates.iloc[self.rows.kept].dt
@@ -119,7 +118,8 @@ class Expression:
     def _column(self, name: str) -> Any:
         if name in wrapped(self.code):
             return self.rows.groups[name]
-        x, labels = self.rows.covariates[name], self.rows.groups.get(name)
+        x = self.rows.covariates[name]
+        labels = self.rows.groups.get(name)
         is_truth = labels is not None and labels.categories.dtype == bool
         return x == 1 if is_truth and isinstance(x, np.ndarray) else x
 
@@ -132,9 +132,9 @@ class Expression:
             return partial(self._transform, TRANSFORMS[name])
         if isinstance(found, np.ufunc) and not found.signature:
             return partial(self._apply, found)
-        if found is not None and rest in NUMPY:
+        if root == "np" and rest in NUMPY:
             return found
-        if root in ("contr", "Treatment", "Sum", "Helmert", "Diff", "Poly"):
+        if root in ("contr", *CONTRASTS):
             return getattr(THEIRS[root], rest) if rest else THEIRS[root]
         if name in (own := PYTHON | {"C": self._labelled}):
             return own[name]
@@ -146,9 +146,7 @@ class Expression:
             return self._apply(OPERATORS[op], *operands)
         if op in LOGIC and all(np.asarray(x).dtype == bool for x in operands):
             return LOGIC[op](*operands)
-        if op is ast.BitXor:
-            raise ValueError("A power is written x**2, not x^2.")
-        raise ValueError(JOIN)
+        raise ValueError(POWER if op is ast.BitXor else JOIN)
 
     def _apply(self, function: Callable[..., Any], *operands: Any) -> Any:
         """Arithmetic, in which a truth is 0 or 1, or a comparison."""
@@ -169,8 +167,8 @@ class Expression:
     def _learn(self, statistic: Callable[[Any, Array], Any], x: Any) -> Any:
         if self.recalled is not None:
             return next(self.recalled)
-        counts = self.rows.repeats if self.counts is None else self.counts
-        used = slice(None) if self.counts is None else counts > 0
+        counts = self.rows.repeats  # 0 in a row that is going to be dropped
+        used = slice(None) if self.rows.frequency is None else counts > 0
         self.lessons.append(statistic(x[used], counts[used]))
         return self.lessons[-1]
 
@@ -186,9 +184,9 @@ class Expression:
 
     def _refuse(self, x: Any, bad: Array) -> None:
         """Refuse log(0) and the like, naming the values that went in."""
-        if (bad := bad if self.counts is None else bad & (self.counts > 0)).any():
-            row, names = np.argmax(bad), mentioned(self.code)
-            cause = " and ".join(f"{n} is {shown(self._column(n)[row])}" for n in names)
+        if bad.any() and (bad := bad & (self.rows.repeats > 0)).any():
+            cells = {name: self._column(name)[bad][0] for name in mentioned(self.code)}
+            cause = " and ".join(f"{name} is {shown(cells[name])}" for name in cells)
             values = self.rows.series(x, title(self.code))
             columns.refuse(values, bad, f"it must be finite, but there {cause}")
 

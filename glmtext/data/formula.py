@@ -15,14 +15,13 @@ import pandas as pd
 
 from glmtext.algebra.matrix import ModelMatrix
 from glmtext.arrays import quiet
-from glmtext.data import coding, columns
+from glmtext.data.coding import Codes, blocks
+from glmtext.data.columns import as_frame, column, headers
 from glmtext.data.expressions import Expression, Labelled
 from glmtext.data.names import alias, aliased, mentioned, restored, title, wrapped
-from glmtext.data.rows import Rows, complete, idle, read_rows, with_columns
-from glmtext.data.wide import coded_terms
+from glmtext.data.rows import Rows, read_columns, read_rows
 from glmtext.messages import DataError, shown, warn
 
-FEW_LEVELS = 8  # up to here, indicator columns are quicker than codes
 DOT = re.compile(r"(?<=[~+(*:])\s*\.(?=\s*(?:[-+)*:^]|$))")
 
 
@@ -32,7 +31,7 @@ class Formula:
 
     text: str
     response: str  # as code
-    terms: tuple[coding.Codes, ...]  # the intercept, which multiplies nothing, first
+    terms: tuple[Codes, ...]  # the intercept, which multiplies nothing, first
     covariates: tuple[str, ...]
     labels: tuple[str, ...]  # columns wrapped in C()
 
@@ -46,19 +45,10 @@ class Formula:
         terms = [term for term in self.terms if term]
         return [title(*t) for t in terms if not any({*t} < {*u} for u in terms)]
 
-    def read(
-        self,
-        data: Any,
-        support: str,
-        *,
-        covariates: tuple[str, ...] = (),
-        groups: tuple[str, ...] = (),
-        whole: bool = True,
-        **roles: str | None,
-    ) -> Rows:
-        """`read_rows` for the formula's columns, and any others named."""
-        covariates, groups = self.covariates + covariates, self.labels + groups
-        options: Any = dict(roles, covariates=covariates, groups=groups, whole=whole)
+    def read(self, data: Any, support: str, **options: Any) -> Rows:
+        """`read_rows` for the formula's columns, besides any that `options` name."""
+        options["covariates"] = self.covariates + options.get("covariates", ())
+        options["groups"] = self.labels + options.get("groups", ())
         rows = read_rows(data, self._response, support, **options)
         for name in self.covariates + self.labels:
             values = rows.groups[name] if name in self.labels else rows.covariates[name]
@@ -69,99 +59,87 @@ class Formula:
 
     def _response(self, rows: Rows) -> pd.Series:
         """The response in every row. Transforms learn from the rows that will stay."""
-        code, names = self.response, mentioned(self.response)
+        code = self.response
+        names = mentioned(code)
         if code == alias(names[0]):
-            return columns.column(rows.frame, names[0])
+            return column(rows.frame, names[0])
         if code == f"C({alias(names[0])})":
-            return columns.column(rows.frame, names[0]).astype("category")
-        own = with_columns(replace(rows, roles={}), names, wrapped(code))
-        counts = np.where(complete(own) & complete(rows) & ~idle(rows), rows.repeats, 0)
-        y = Expression(code, own, counts).evaluate()
+            return column(rows.frame, names[0]).astype("category")
+        own = read_columns(rows.frame, {}, names, wrapped(code))
+        counts = np.where(own.complete & rows.complete & ~rows.idle, rows.repeats, 0)
+        y = Expression(code, replace(own, frequency=counts), []).evaluate()
         if isinstance(y, dict):
             raise DataError(f"The response, {title(code)}, must be a single column.")
         y = rows.series(y.values if isinstance(y, Labelled) else y, title(code))
-        return y.where(complete(own) & ~y.isin([-np.inf, np.inf]))
+        return y.where(own.complete & ~y.isin([-np.inf, np.inf]))
 
     @quiet
     def matrix(self, rows: Rows, like: ModelMatrix | None = None) -> ModelMatrix:
         """The model matrix of these rows; for new rows, coded `like` the fit's."""
-        values, lessons, n = {}, {}, len(rows)
-        for code in dict.fromkeys(chain(*self.terms)):
-            recalled = iter(like.spec[code]) if like else None
-            variable = Expression(code, rows, recalled=recalled)
-            values[code], lessons[code] = variable.evaluate(), variable.lessons
-        terms = coding.expand(self.terms, values)
-        coded = coded_terms(terms, n, FEW_LEVELS)
-        blocks = (coding.blocks(term, terms[term], n, term in coded) for term in terms)
-        return ModelMatrix(n, tuple(chain(*blocks)), like.spec if like else lessons)
+        lessons = like.spec if like else {code: [] for code in chain(*self.terms)}
+        values = {c: Expression(c, rows, lessons[c]).evaluate() for c in lessons}
+        columns = tuple(blocks(self.terms, values, len(rows)))
+        return ModelMatrix(len(rows), columns, lessons)
 
 
 def parse(text: str, data: Any, **roles: str | None) -> Formula:
     """Parse `text`. A dot stands for the columns of `data` that have no role."""
     if not isinstance(text, str):
         raise DataError('The formula comes first, as a string such as "y ~ x".')
-    headers = columns.headers(data)
-    code = aliased(text, set(headers))
+    names = headers(data)
+    code = aliased(text, frozenset(names))
     if DOT.search(code):
         taken = [*mentioned(code.partition("~")[0]), *roles.values()]
-        others = " + ".join(alias(name) for name in headers if name not in taken)
+        others = " + ".join(alias(name) for name in names if name not in taken)
         code = DOT.sub(f"({others or 1})", code)
     formula = _parse(text, code)
     for name in mentioned(code):  # even one that is only subtracted
-        if name not in headers:
-            columns.column(columns.as_frame(data), name)
+        if name not in names:
+            column(as_frame(data), name)  # says why it is absent
     return formula
 
 
 @lru_cache(maxsize=256)
 def _parse(text: str, code: str) -> Formula:
-    import formulaic
-
-    try:
-        parsed: Any = formulaic.Formula(code)
-    except (formulaic.errors.FormulaicError, SyntaxError) as error:
-        hint = (
-            "Random terms such as (1|g) belong in gt.hglm."
-            if "|" in text
-            else "A name with spaces or symbols needs back quotes: `dose (mg)`."
-        )
-        cause = restored(str(error).splitlines()[0])
-        message = f"The formula {text!r} cannot be read. {cause} {hint}"
-        raise DataError(message) from None
-    left, right = (_terms(getattr(parsed, side, None)) for side in ("lhs", "rhs"))
-    if left is None or right is None or [len(term) for term in left] != [1]:
-        raise DataError(
-            f'The formula {text!r} must have the form "response ~ terms", with one '
-            "response. Numbers of trials go in trials=, and (1|g) in gt.hglm."
-        )
-    response, variables = left[0][0], list(chain(*right))
-    _check_meaning(code, response, variables)
-    labels = dict.fromkeys(chain(*map(wrapped, variables)))
-    used = (name for v in variables for name in mentioned(v) if name not in wrapped(v))
-    return Formula(text, response, right, tuple(dict.fromkeys(used)), tuple(labels))
-
-
-def _terms(side: Any) -> tuple[coding.Codes, ...] | None:
-    """The terms on one side of the tilde, unless it is absent or has several parts."""
-    import formulaic
-
-    if not isinstance(side, formulaic.SimpleFormula):
-        return None
-    return tuple(tuple(f.expr for f in t.factors if f.expr != "1") for t in side)
-
-
-def _check_meaning(code: str, response: str, variables: list[str]) -> None:
-    """Refuse what is valid in formulaic's language but cannot have been meant."""
+    """Besides what formulaic cannot read, refuse what cannot have been meant."""
     from formulaic.parser.algos.tokenize import tokenize
 
+    (response,), *terms = _terms(text, code)
     for base, operator in pairwise(restored(str(token)) for token in tokenize(code)):
         if operator in ("^", "**") and base != ")":
             raise DataError(
                 f"In a formula, {operator} crosses terms, and {base} crossed "
                 f"with itself is unchanged. For a square, write I({base}**2)."
             )
-    for base in (response, *variables):
-        if not mentioned(base):
-            raise DataError(f"The data have no column {base!r}.")
+    variables = list(chain(*terms))
+    for variable in (response, *variables):
+        if not mentioned(variable):
+            raise DataError(f"The data have no column {variable!r}.")
     if response in variables:
         raise DataError(f"{restored(response)} is on both sides of the formula.")
+    labels = dict.fromkeys(chain(*map(wrapped, variables)))
+    used = {k: None for v in variables for k in mentioned(v) if k not in wrapped(v)}
+    return Formula(text, response, tuple(terms), tuple(used), tuple(labels))
+
+
+def _terms(text: str, code: str) -> list[Codes]:
+    """The one term on the left of the tilde, and then those on its right."""
+    import formulaic
+
+    try:
+        parsed = formulaic.Formula(code)
+    except (formulaic.errors.FormulaicError, SyntaxError) as error:
+        cause = restored(str(error).splitlines()[0])
+        hint = "A name with spaces or symbols needs back quotes: `dose (mg)`."
+        hint = "Random terms such as (1|g) belong in gt.hglm." if "|" in text else hint
+        message = f"The formula {text!r} cannot be read. {cause} {hint}"
+        raise DataError(message) from None
+    sides: Any = [getattr(parsed, side, None) for side in ("lhs", "rhs")]
+    if all(isinstance(side, formulaic.SimpleFormula) for side in sides):
+        terms = [tuple(f.expr for f in t.factors if f != "1") for t in chain(*sides)]
+        if len(sides[0]) == 1 and len(terms[0]) == 1:
+            return terms
+    raise DataError(
+        f'The formula {text!r} must have the form "response ~ terms", with one '
+        "response. Numbers of trials go in trials=, and (1|g) in gt.hglm."
+    )

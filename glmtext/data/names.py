@@ -7,8 +7,7 @@ aliases is called code.
 """
 
 import re
-from collections.abc import Container
-from functools import cache
+from functools import cache, lru_cache
 
 ALIAS = re.compile(r"_x((?:[0-9a-f]{2})*)_")
 WORD = r"[^\W\d][\w.]*"
@@ -18,11 +17,10 @@ TOKEN = re.compile(
     | (?<![\w.])(?P<word>{WORD})(?=(?P<after>\(|\s*=(?!=)|))""",
     re.VERBOSE,
 )
+KEYWORDS = ("and", "or", "not", "in", "is", "if", "else", "True", "False", "None")
+CONTRASTS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
 #: Words that keep their meaning, unless a column has the name.
-RESERVED = {
-    *("and", "or", "not", "in", "is", "if", "else", "True", "False", "None"),
-    *("bool", "int", "float", "str", "Treatment", "Sum", "Helmert", "Diff", "Poly"),
-}
+RESERVED = {*KEYWORDS, *CONTRASTS, "bool", "int", "float", "str"}
 
 
 def alias(name: object) -> str:
@@ -30,7 +28,8 @@ def alias(name: object) -> str:
     return f"_x{str(name).encode().hex()}_"
 
 
-def aliased(text: str, columns: Container[str]) -> str:
+@lru_cache(maxsize=256)
+def aliased(text: str, columns: frozenset[str]) -> str:
     """The formula with an alias for each column that it mentions."""
 
     def replace(token: re.Match[str]) -> str:
@@ -41,7 +40,7 @@ def aliased(text: str, columns: Container[str]) -> str:
         if word in columns and not after:
             return alias(word)
         root, dot, rest = word.partition(".")
-        if (dot and root in ("np", "contr")) or word in RESERVED or "=" in after:
+        if word in RESERVED or "=" in after or (dot and root in ("np", "contr")):
             return word
         if dot and root in columns:  # x.abs() or date.dt.month
             return alias(root) + dot + rest
@@ -58,12 +57,12 @@ def mentioned(code: str) -> tuple[str, ...]:
 
 def restored(code: str) -> str:
     """`code` with the columns' own names, in back quotes where they need them."""
+    return ALIAS.sub(lambda match: quoted(*mentioned(match[0])), code)
 
-    def replace(match: re.Match[str]) -> str:
-        (name,) = mentioned(match[0])
-        return name if re.fullmatch(WORD, name) else f"`{name}`"
 
-    return ALIAS.sub(replace, code)
+def quoted(name: str) -> str:
+    """A column's name as it is written in a formula."""
+    return name if re.fullmatch(WORD, name) else f"`{name}`"
 
 
 @cache

@@ -1,18 +1,21 @@
 """The rows that a model is fitted to: the validation that every model shares."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from glmtext.arrays import Array, quiet
 from glmtext.data import columns, diagnoses
-from glmtext.data.columns import column, numbers, refuse
-from glmtext.data.support import check_support, is_whole, read_response
+from glmtext.data.columns import DATES, column, numbers, refuse
+from glmtext.data.support import check_support, is_whole, read_response, warn_of_total
 from glmtext.messages import DataError, listed, warn
+
+Names = Collection[str]  # of columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +27,12 @@ class Rows:
 
     frame: pd.DataFrame  # all of the caller's rows
     kept: Array | slice  # the positions of those that are used
-    response: str
     y: Array  # proportions for the binomial; codes 0, 1, ... for categories
+    covariates: Mapping[str, Any]  # floats or labels
+    groups: Mapping[str, pd.Categorical]
+    roles: Mapping[str, str]  # role -> column
+    response: str = ""
     levels: tuple[Any, ...] = ()  # the labels of a text or categorical response
-    covariates: Mapping[str, Any] = field(default_factory=dict)  # floats or labels
-    groups: Mapping[str, pd.Categorical] = field(default_factory=dict)
-    roles: Mapping[str, str] = field(default_factory=dict)  # role -> column
     trials: Array | None = None
     exposure: Array | None = None
     offset: Array | None = None
@@ -59,25 +62,34 @@ class Rows:
         """How many times each row counts."""
         return np.ones(len(self)) if self.frequency is None else self.frequency
 
+    @cached_property
+    def idle(self) -> Array:
+        """Which rows have zero weight, frequency, trials or exposure."""
+        zeros = (getattr(self, role) == 0 for role in self.roles if role != "offset")
+        return reduce(np.logical_or, zeros, np.zeros(len(self), bool))
+
+    @cached_property
+    def complete(self) -> Array:
+        """Which rows have no missing value, unless it is the response."""
+        return ~reduce(np.logical_or, self.gaps().values(), np.zeros(len(self), bool))
+
+    def gaps(self) -> dict[str, Array]:
+        """Where each column but the response is missing."""
+        roles = {name: getattr(self, role) for role, name in self.roles.items()}
+        used = {**self.groups, **self.covariates, **roles}
+        return {name: pd.isna(values) for name, values in used.items()}
+
     def series(self, values: Array, name: str | None = None) -> pd.Series:
         """One value for each row, under the caller's labels."""
         return pd.Series(values, self.index, name=name, copy=True)
 
-    @cached_property
-    def _positions(self) -> Array:
-        return np.arange(len(self.frame))[self.kept]
-
     def take(self, chosen: Array | slice) -> "Rows":
         """A subset, by mask, positions or slice. Levels keep their codes."""
-        roles = {role: getattr(self, role)[chosen] for role in self.roles}
-        return replace(
-            self,
-            kept=self._positions[chosen],
-            y=self.y[chosen],
-            covariates={name: x[chosen] for name, x in self.covariates.items()},
-            groups={name: g[chosen] for name, g in self.groups.items()},
-            **roles,
-        )
+        parts = {name: getattr(self, name)[chosen] for name in ("y", *self.roles)}
+        parts["kept"] = np.arange(len(self.frame))[self.kept][chosen]
+        parts["covariates"] = {name: x[chosen] for name, x in self.covariates.items()}
+        parts["groups"] = {name: g[chosen] for name, g in self.groups.items()}
+        return replace(self, **parts)
 
 
 def product(*factors: Array | None) -> Any:
@@ -92,8 +104,8 @@ def read_rows(
     response: str | Callable[[Rows], pd.Series],
     support: str,
     *,
-    covariates: Iterable[str] = (),
-    groups: Iterable[str] = (),
+    covariates: Names = (),
+    groups: Names = (),
     whole: bool = True,
     **roles: str | None,
 ) -> Rows:
@@ -113,61 +125,44 @@ def read_rows(
         The columns for trials, exposure, offset, weights and frequency.
     """
     named = {role: name for role, name in roles.items() if name is not None}
-    _check_roles_apply(named, support)
-    rows = with_columns(_with_roles(columns.as_frame(data), named), covariates, groups)
+    if "trials" in named and support != "proportion":
+        raise DataError("trials= applies only to binomial responses.")
+    if "exposure" in named and support in ("proportion", "ordered", "categories"):
+        raise DataError("exposure= does not apply to proportions or categories.")
+    rows = read_columns(columns.as_frame(data), named, covariates, groups)
     source = response(rows) if callable(response) else column(rows.frame, response)
-    y, levels = read_response(source, support, "trials" in named)
-    rows, useless = replace(rows, response=str(source.name), y=y), idle(rows)
-    check_support(source, support, rows, useless, whole)
-    if (dropped := useless | _incomplete(rows, useless)).any():
-        rows = rows.take(~dropped)
-    if not len(rows):
-        raise DataError("No row is complete and informative, so there is no fit.")
+    is_binary = support == "proportion" and rows.trials is None
+    y, levels = read_response(source, "binary" if is_binary else support)
+    rows = replace(rows, response=str(source.name), y=y)
+    check_support(source, support, rows, whole)
+    rows = _usable(rows)
     if not levels:
-        diagnoses.warn_of_total(rows)
+        warn_of_total(rows)
     y = rows.y if rows.trials is None else rows.y / rows.trials
     if support in ("ordered", "categories"):
         present, codes = np.unique(y.astype(int), return_inverse=True)
         y, levels = codes * 1.0, tuple(levels[k] for k in present)
-    covariates = {name: _tidy(name, x) for name, x in rows.covariates.items()}
-    groups = {name: _tidy(name, g) for name, g in rows.groups.items()}
-    return replace(rows, y=y, levels=levels, covariates=covariates, groups=groups)
+    by_type = {name: _tidy(name, x) for name, x in rows.covariates.items()}
+    labels = {name: _tidy(name, g) for name, g in rows.groups.items()}
+    return replace(rows, y=y, levels=levels, covariates=by_type, groups=labels)
 
 
-def _with_roles(frame: pd.DataFrame, roles: Mapping[str, str]) -> Rows:
-    """All of the rows, with no column read yet but those that have a role."""
-    read: Any = {role: _read_role(frame, role, name) for role, name in roles.items()}
+def read_columns(
+    frame: pd.DataFrame, roles: dict[str, str], covariates: Names, groups: Names
+) -> Rows:
+    """Every row, with these columns as `read_rows` names them, but no response yet."""
+    sizes: Any = {role: _read_role(frame, role, name) for role, name in roles.items()}
+    found = {name: column(frame, name) for name in covariates}
+    truths = [name for name in found if infer_dtype(found[name]) == "boolean"]
+    by_type = {name: columns.covariate(values) for name, values in found.items()}
+    labels = {name: columns.labels(column(frame, name)) for name in (*groups, *truths)}
     unknown = np.broadcast_to(np.nan, len(frame))
-    return Rows(frame, slice(None), "", unknown, roles=roles, **read)
-
-
-def with_columns(rows: Rows, covariates: Iterable[str], groups: Iterable[str]) -> Rows:
-    """`rows` with these columns. Truths are read both as numbers and as labels."""
-    found = {name: column(rows.frame, name) for name in covariates}
-    truths = [name for name, values in found.items() if columns.is_truth(values)]
-    return replace(
-        rows,
-        covariates={name: columns.covariate(values) for name, values in found.items()},
-        groups={n: columns.labels(column(rows.frame, n)) for n in (*groups, *truths)},
-    )
-
-
-def _check_roles_apply(roles: Mapping[str, object], support: str) -> None:
-    for role, name in roles.items():
-        if not isinstance(name, str):
-            raise DataError(
-                f"{role}= takes the name of a column, not a value of type "
-                f"{type(name).__name__}: add it to the data with data.assign(...)."
-            )
-    if "trials" in roles and support != "proportion":
-        raise DataError("trials= applies only to binomial responses.")
-    if "exposure" in roles and support in ("proportion", "ordered", "categories"):
-        raise DataError("exposure= does not apply to proportions or categories.")
+    return Rows(frame, slice(None), unknown, by_type, labels, roles, **sizes)
 
 
 def _read_role(frame: pd.DataFrame, role: str, name: str) -> Any:
     values = column(frame, name)
-    if columns.is_date(values):
+    if infer_dtype(values) in DATES:
         refuse(values, values.notna(), f"{role} cannot be a date")
     x = numbers(values)
     if role != "offset":
@@ -179,41 +174,23 @@ def _read_role(frame: pd.DataFrame, role: str, name: str) -> Any:
     return np.rint(x)
 
 
-def idle(rows: Rows) -> Array:
-    """Rows of zero weight, frequency, trials or exposure."""
-    useless = np.zeros(len(rows), bool)
-    for role in rows.roles.keys() - {"offset"}:
-        useless |= getattr(rows, role) == 0
-    return useless
-
-
-def _gaps(rows: Rows) -> dict[str, Array]:
-    roles = {name: getattr(rows, role) for role, name in rows.roles.items()}
-    used = {**rows.groups, **rows.covariates, **roles}
-    return {name: pd.isna(values) for name, values in used.items()}
-
-
-def complete(rows: Rows) -> Array:
-    """Rows with no missing value, unless it is the response."""
-    return ~reduce(np.logical_or, _gaps(rows).values(), np.zeros(len(rows), bool))
-
-
-def _incomplete(rows: Rows, useless: Array) -> Array:
-    """Rows with a missing value. They are counted aloud, unless wholly empty."""
-    incomplete = np.isnan(rows.y) | ~complete(rows)
-    lost = incomplete & ~useless
+def _usable(rows: Rows) -> Rows:
+    """The complete and informative rows. Gaps are counted aloud, but not blank rows."""
+    incomplete = np.isnan(rows.y) | ~rows.complete
+    lost = incomplete & ~rows.idle
     if lost.any() and rows.frame.shape[1] > 1:
         lost[lost] = ~diagnoses.blank_rows(rows.frame[lost])
     if count := np.count_nonzero(lost):
-        holes = {rows.response: np.isnan(rows.y), **_gaps(rows)}
-        names = listed(name for name, mask in holes.items() if mask[lost].any())
+        gaps = {rows.response: np.isnan(rows.y), **rows.gaps()}
+        names = listed(name for name, gap in gaps.items() if gap[lost].any())
         if count == len(rows):
             raise DataError(f"Every row has a missing value in {names}.")
-        warn(
-            f"Dropped {count} of {len(rows)} rows for missing values in "
-            f"{names}: row{'s' * int(count > 1)} {listed(rows.index[lost])}."
-        )
-    return incomplete
+        where = f"{names}: {'rows' if count > 1 else 'row'} {listed(rows.index[lost])}"
+        warn(f"Dropped {count} of {len(rows)} rows for missing values in {where}.")
+    dropped = incomplete | rows.idle
+    if dropped.all():
+        raise DataError("No row is complete and informative, so there is no fit.")
+    return rows.take(~dropped) if dropped.any() else rows
 
 
 def _tidy(name: str, values: Any) -> Any:
@@ -227,7 +204,7 @@ def _tidy(name: str, values: Any) -> Any:
 
 @quiet
 def read_new_rows(
-    data: Any, fitted: Rows, roles: Iterable[str], open_groups: Iterable[str] = ()
+    data: Any, fitted: Rows, roles: Names, open_groups: Names = ()
 ) -> Rows:
     """The complete rows of `data`, coded as the fitted rows were.
 
@@ -235,14 +212,15 @@ def read_new_rows(
     except in `open_groups`, where it gets a new code after the fitted ones.
     """
     frame = data if isinstance(data, pd.DataFrame) else columns.as_frame(data)
-    rows = _with_roles(frame, {r: fitted.roles[r] for r in roles if r in fitted.roles})
+    named = {role: fitted.roles[role] for role in roles if role in fitted.roles}
+    rows = read_columns(frame, named, (), ())
 
     def read(name: str, old: Any, is_open: bool = False) -> Any:
         values = column(frame, name)
         if isinstance(old, pd.Categorical):
             return columns.recoded(values, old.dtype, is_open)
-        had_dates = columns.is_date(column(fitted.frame, name))
-        if columns.is_date(values) != had_dates:  # a year is no number of days
+        had_dates = infer_dtype(column(fitted.frame, name)) in DATES
+        if (infer_dtype(values) in DATES) != had_dates:  # a year is no number of days
             kind = "dates; convert it with pd.to_datetime" if had_dates else "no dates"
             refuse(values, values.notna(), f"in the fit this column held {kind}")
         return numbers(values)
@@ -251,4 +229,4 @@ def read_new_rows(
     groups = {n: read(n, g, n in open_groups) for n, g in fitted.groups.items()}
     rows = replace(rows, response=fitted.response, levels=fitted.levels)
     rows = replace(rows, covariates=covariates, groups=groups)
-    return rows if (used := complete(rows)).all() else rows.take(used)
+    return rows if rows.complete.all() else rows.take(rows.complete)

@@ -22,18 +22,14 @@ def total(learn: Learn, x: Array) -> Any:
     return learn(np.dot, x)
 
 
-def mean(learn: Learn, x: Array) -> Any:
-    """The mean of x."""
-    return learn(lambda x, counts: x @ counts / counts.sum(), x)
+def mean(learn: Learn, x: Array, *, ddof: float = 0) -> Any:
+    """The sum of x, over the count less `ddof`."""
+    return learn(lambda x, counts: x @ counts / (counts.sum() - ddof), x)
 
 
 def variance(learn: Learn, x: Array, *, ddof: float, power: float = 1) -> Any:
-    """A power of the variance of x, whose divisor is the count less `ddof`."""
-    return _mean_square(learn, center(learn, x), ddof) ** power
-
-
-def _mean_square(learn: Learn, x: Array, ddof: float) -> Any:
-    return learn(lambda x, counts: x**2 @ counts / (counts.sum() - ddof), x)
+    """A power of the variance of x."""
+    return mean(learn, center(learn, x) ** 2, ddof=ddof) ** power
 
 
 def quantile(learn: Learn, x: Array, q: Any = 0.5) -> Any:
@@ -63,22 +59,21 @@ def scale(
     x = x - (mean(learn, x) if center is True else center)
     if scale is True and learn(lambda x, _: np.ptp(x), x) == 0:
         raise ValueError("Its argument is the same in every row, so it has no scale.")
-    return x / (np.sqrt(_mean_square(learn, x, ddof)) if scale is True else scale or 1)
+    return x / (mean(learn, x**2, ddof=ddof) ** 0.5 if scale is True else scale or 1)
 
 
 def poly(learn: Learn, x: Array, degree: int = 1, raw: bool = False) -> dict[int, Any]:
     """Polynomials in x, orthonormal in the fitted rows; or, if `raw`, its powers."""
     check_count("The degree", degree)
     if degree >= (distinct := learn(lambda x, _: len(np.unique(x)), x)):
-        raise ValueError(
-            f"The degree must be less than the number of distinct values, {distinct}."
-        )
+        limit = f"the number of distinct values, {distinct}"
+        raise ValueError(f"The degree must be less than {limit}.")
     if raw:
         return {k: x ** (k + 1) for k in range(degree)}
-    x, one = center(learn, x), np.ones(len(x))
-    found = [one / np.sqrt(total(learn, one))]
-    for _ in range(degree):
-        new = x * found[-1]
+    centred = center(learn, x)
+    found: list[Array] = []
+    for _ in range(degree + 1):  # Gram and Schmidt's method
+        new = centred * found[-1] if found else np.ones(len(x))
         for old in found:
             new -= total(learn, new * old) * old
         found.append(new / np.sqrt(total(learn, new**2)))
@@ -124,7 +119,8 @@ def bs(
     constant ("clip") or continued as polynomials ("extend").
     """
     check_choice("extrapolation", extrapolation, ("raise", "clip", "extend"))
-    bounds, least = (lower_bound, upper_bound), degree + include_intercept
+    bounds = lower_bound, upper_bound
+    least = degree + include_intercept
     splines, low, high = _splines(learn, x, df, knots, bounds, degree, least)
     if extrapolation == "raise" and len(beyond := x[(x < low) | (x > high)]):
         raise ValueError(

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from glmtext.arrays import quiet
-from glmtext.data.columns import column, is_date
+from glmtext.data.columns import DATES, column
 from glmtext.inference.reference import critical_value
 from glmtext.messages import check_choice
 from glmtext.plots.canvas import axes, name_ticks, plain, scatter, spaced_ranks
@@ -236,7 +236,7 @@ def _frame(fit: Any, values: dict[str, Any]) -> pd.DataFrame:
     """Rows to predict, in which a fit's counts of days are dates again."""
     new = pd.DataFrame(values)
     for name in new.select_dtypes(float):
-        if is_date(column(fit.rows.frame, name)):
+        if pd.api.types.infer_dtype(column(fit.rows.frame, name)) in DATES:
             new[name] = pd.to_datetime(new[name], unit="D")
     return new
 
