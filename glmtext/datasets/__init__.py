@@ -7,12 +7,13 @@ book's "Data sets" page is generated.
 import tomllib
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import pandas as pd
 
-__all__ = ["Description", "describe", "load", "names"]
+FOLDER = Path(__file__).parent
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,16 +41,12 @@ class Description:
     columns: dict[str, str]
     source: str
     cite: tuple[str, ...]
-    package: str | None
-    licence: str | None
+    package: str | None = None
+    licence: str | None = None
 
     def __repr__(self) -> str:
-        from textwrap import fill
-
-        columns = [
-            fill(f"  {name}: {meaning}", subsequent_indent="    ")
-            for name, meaning in self.columns.items()
-        ]
+        columns = [f"  {name}: {meaning}" for name, meaning in self.columns.items()]
+        columns = [fill(line, subsequent_indent="    ") for line in columns]
         credit = f"Source: {self.source}."
         if self.package:
             credit += f" From R's {self.package}; licence {self.licence}."
@@ -58,7 +55,7 @@ class Description:
 
 @cache
 def _catalogue() -> dict[str, Any]:
-    return tomllib.loads((files(__name__) / "catalogue.toml").read_text("utf-8"))
+    return tomllib.loads((FOLDER / "catalogue.toml").read_text("utf-8"))
 
 
 def names() -> list[str]:
@@ -81,21 +78,14 @@ def describe(name: str) -> Description:
     'survival, in units of ten hours'
     """
     if name not in names():
-        raise ValueError(
-            f"There is no data set {name!r}. Choose from: {', '.join(names())}."
-        )
-    entry = _catalogue()["data"][name]
-    package = entry.get("package")
-    return Description(
-        name=name,
-        title=entry["title"],
-        description=entry["description"],
-        columns=dict(entry["columns"]),
-        source=entry["source"],
-        cite=tuple(entry["cite"]),
-        package=package and f"{package}::{entry.get('original_name', name)}",
-        licence=package and _catalogue()["licences"][package],
-    )
+        choices = ", ".join(names())
+        raise ValueError(f"There is no data set {name!r}. Choose from: {choices}.")
+    entry = dict(_catalogue()["data"][name])
+    entry.update(columns=dict(entry["columns"]), cite=tuple(entry["cite"]))
+    if package := entry.get("package"):
+        entry["package"] = f"{package}::{entry.pop('original_name', name)}"
+        entry["licence"] = _catalogue()["licences"][package]
+    return Description(name, **entry)
 
 
 def load(name: str) -> pd.DataFrame:
@@ -115,6 +105,4 @@ def load(name: str) -> pd.DataFrame:
     2         2    14
     3         3     3
     """
-    path = files(__name__) / "data" / f"{describe(name).name}.csv"
-    with path.open("rb") as file:
-        return pd.read_csv(file)
+    return pd.read_csv(FOLDER / "data" / f"{describe(name).name}.csv")
