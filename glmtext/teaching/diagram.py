@@ -65,13 +65,13 @@ def diagram(
         for place, label in enumerate(labels):
             x = (place + 0.5) / len(labels)
             node = ax.text(x, depth, label, ha="center", va="center")
+            if label in nodes:
+                raise ValueError(f"Two nodes have the label {label!r}.")
             if label not in ("…", ""):
-                if label in nodes:
-                    raise ValueError(f"Two nodes have the label {label!r}.")
                 node.set_bbox(box)
                 nodes[label] = node
-    unknown = set(arrows).union(*arrows.values()) - {*nodes, "…", ""}
-    if unknown := unknown | (set(laws) - set(stages)):
+    named = set(arrows).union(*arrows.values()) - {"…", ""}
+    if unknown := (named - nodes.keys()) | (laws.keys() - stages.keys()):
         raise ValueError(f"The stages hold nothing called {sorted(unknown)}.")
     style = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 1, "shrinkB": 1}
     for parent, children in arrows.items():
@@ -79,9 +79,7 @@ def diagram(
             tail, head = nodes[parent], nodes[child]
             # From the foot of one label to the top of the other, outside their boxes.
             ends = {"patchA": tail.get_bbox_patch(), "patchB": head.get_bbox_patch()}
-            ax.annotate(
-                "", (0.5, 1), (0.5, 0), head, tail, arrowprops=style | ends, zorder=4
-            )
+            ax.annotate("", (0.5, 1), (0.5, 0), head, tail, style | ends, zorder=4)
     names = [f"{name}\n{laws.get(name, '')}".strip() for name in stages]
     ax.set_yticks(range(len(stages)), names, linespacing=1.5)
     ax.set(xticks=[], xlim=(0, 1), ylim=(len(stages) - 0.6, -0.4), frame_on=False)

@@ -1,8 +1,8 @@
 """Draw a slider's frames: a few in matplotlib for print, and all as SVG on its axes."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from html import escape
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,16 +12,16 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import ArrayLike
 
 SIZE = 1000  # the width and height of the viewBox in slider.html
+STYLES = {"line": "-", "dashed": "--", "points": "o"}
 SAMPLES = {"bars": "M6 0H18V10H6z", "points": "M12 5h.01"}
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
     """One named line, or set of points or bars, in one frame."""
 
     name: str
     kind: str
-    place: int  # in the cycle of colours
+    colour: str
     x: np.ndarray
     y: np.ndarray
     abreast: list[str]  # the series of bars, which stand side by side
@@ -34,58 +34,48 @@ class Series:
 
     def draw(self, ax: Axes) -> None:
         """Draw the series for print."""
-        colour, name = f"C{self.place}", self.name.replace("$", r"\$")
+        look: Any = {"color": self.colour, "label": self.name.replace("$", r"\$")}
         if self.kind == "bars":
             left, width = self.bars()
-            ax.bar(left, self.y, width, align="edge", color=colour, label=name)
+            ax.bar(left, self.y, width, align="edge", **look)
             ax.locator_params(axis="x", integer=True)
         else:
-            style = {"line": "-", "dashed": "--", "points": "o"}[self.kind]
-            ax.plot(self.x, self.y, style, markersize=3, color=colour, label=name)
+            ax.plot(self.x, self.y, STYLES[self.kind], markersize=3, **look)
 
     def svg(self, ax: Axes) -> str:
         """The series as a path."""
         if self.kind == "bars":
             left, width = self.bars()
             ends = np.hstack([_scaled(ax, left, self.y), _scaled(ax, left + width, 0)])
-            return self._path("".join(f"M{x} {y}H{r}V{b}H{x}z" for x, y, r, b in ends))
+            return self.path("".join(f"M{x} {y}H{r}V{b}H{x}z" for x, y, r, b in ends))
         steps = [f"{x} {y}" for x, y in _scaled(ax, self.x, self.y)]
         if self.kind == "points":
-            return self._path("".join(f"M{step}h.01" for step in steps))
-        return self._path("M" + " ".join(steps))
+            return self.path("".join(f"M{step}h.01" for step in steps))
+        return self.path("M" + " ".join(steps))
 
     def key(self) -> str:
         """A sample and the name, for the legend."""
-        mark = self._path(SAMPLES.get(self.kind, "M0 5H24"))
+        mark = self.path(SAMPLES.get(self.kind, "M0 5H24"))
         return f'<span><svg aria-hidden="true">{mark}</svg> {escape(self.name)}</span>'
 
-    def _path(self, steps: str) -> str:
-        colour = to_hex(f"C{self.place}")
-        return f'<path class="{self.kind}" color="{colour}" d="{steps}"/>'
+    def path(self, steps: str) -> str:
+        """An SVG element in the series' style."""
+        return f'<path class="{self.kind}" color="{self.colour}" d="{steps}"/>'
 
 
-def checked(
-    given: Iterable[Mapping[str, tuple[ArrayLike, ArrayLike]]],
-    captions: list[str],
-    kinds: dict[str, str],
-) -> list[list[Series]]:
-    """The series of each frame, refused if they cannot be drawn."""
-    frames: list[list[Series]] = []
-    for frame, caption in zip(given, captions, strict=True):
-        names = [series.name for series in frames[0]] if frames else list(frame)
-        if list(frame) != names:
-            raise ValueError(f"Every frame must hold the same series: {names}.")
-        if unknown := sorted(kinds.keys() - names):
-            raise ValueError(f"There is no series {unknown[0]!r} among {names}.")
-        bars = [name for name in names if kinds.get(name) == "bars"]
-        frames.append([])
-        for place, name in enumerate(names):
-            x, y = np.column_stack(np.broadcast_arrays(*frame[name])).astype(float).T
-            if (bad := ~np.isfinite(x + y)).any():
-                where = f"at x = {x[bad][0]} when {caption}"
-                raise ValueError(f"Series {name!r} is {y[bad][0]} {where}.")
-            frames[-1].append(Series(name, kinds.get(name, "line"), place, x, y, bars))
-    return frames
+def read(
+    frame: Mapping[str, Any], caption: str, kinds: dict[str, str]
+) -> Iterator[Series]:
+    """The series of one frame, refused if they cannot be drawn."""
+    if unknown := sorted(kinds.keys() - frame.keys()):
+        raise ValueError(f"There is no series {unknown[0]!r} among {list(frame)}.")
+    bars = [name for name in frame if kinds.get(name) == "bars"]
+    for place, name in enumerate(frame):
+        x, y = np.column_stack(np.broadcast_arrays(*frame[name])).astype(float).T
+        if (bad := ~np.isfinite(x + y)).any():
+            where = f"at x = {x[bad][0]} when {caption}"
+            raise ValueError(f"Series {name!r} is {y[bad][0]} {where}.")
+        yield Series(name, kinds.get(name, "line"), to_hex(f"C{place}"), x, y, bars)
 
 
 def panels(frames: list[list[Series]], titles: dict[int, str], logy: bool) -> Figure:

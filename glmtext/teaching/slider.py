@@ -9,7 +9,7 @@ import io
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from html import escape
-from importlib.resources import files
+from pathlib import Path
 from string import Template
 from typing import Any
 
@@ -84,7 +84,11 @@ def slider(
     captions = [f"{label} = {drawing.number(float(f'{x:.3g}'))}" for x in stops]
     named = {"bars": bars, "points": points, "dashed": dashed}
     kinds = {name: kind for kind, names in named.items() for name in names}
-    frames = drawing.checked(map(frame, stops), captions, kinds)
+    pairs = zip(stops, captions, strict=True)
+    frames = [list(drawing.read(frame(x), text, kinds)) for x, text in pairs]
+    names = [series.name for series in frames[0]]
+    if any([series.name for series in other] != names for other in frames):
+        raise ValueError(f"Every frame must hold the same series: {names}.")
     last = len(stops) - 1
     target = stops[last // 2] if start is None else start
     first = int(np.abs(np.subtract(stops, target)).argmin())
@@ -98,19 +102,15 @@ def slider(
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=200, metadata={"Software": None})
 
-    groups = [
-        f'<g class="gt-frame{" gt-shown" * (i == first)}" data-value="{escape(text)}">'
-        f"{''.join(series.svg(ax) for series in frames[i])}</g>"
-        for i, text in enumerate(captions)
-    ]
+    groups = []
+    for i, caption in enumerate(captions):
+        paths = "".join(series.svg(ax) for series in frames[i])
+        style = "gt-frame gt-shown" if i == first else "gt-frame"
+        groups.append(f'<g class="{style}" data-value="{escape(caption)}">{paths}</g>')
     words = {"xlabel": xlabel, "ylabel": ylabel, "alt": alt, "caption": captions[first]}
-    template = files("glmtext.teaching").joinpath("slider.html").read_text("utf-8")
-    html = Template(template).substitute(
-        {name: escape(text) for name, text in words.items()},
-        legend="".join(series.key() for series in frames[0]),
-        ticks="".join(drawing.ticks(ax)),
-        frames="".join(groups),
-        first=first,
-        last=last,
-    )
+    fields = {name: escape(text) for name, text in words.items()}
+    fields["legend"] = "".join(series.key() for series in frames[0])
+    fields["ticks"] = "".join(drawing.ticks(ax))
+    template = Template(Path(__file__).with_suffix(".html").read_text("utf-8"))
+    html = template.substitute(fields, frames="".join(groups), first=first, last=last)
     return Slider(html, png.getvalue(), label)
