@@ -14,9 +14,11 @@ MANY = 2000  # beyond this, points that would hide one another are not drawn
 CELLS = 300  # across each axis, about one for each distinguishable position
 
 
-def axes(ax: Axes | None) -> Axes:
-    """The given axes, or those of a new figure."""
-    return plt.subplots()[1] if ax is None else ax
+def axes(ax: Axes | None, xlabel: Any, ylabel: Any) -> Axes:
+    """The given axes, or those of a new figure, with these labels."""
+    ax = ax or plt.subplots()[1]
+    ax.set(xlabel=plain(xlabel), ylabel=plain(ylabel))
+    return ax
 
 
 def plain(label: Any) -> str:
@@ -25,18 +27,18 @@ def plain(label: Any) -> str:
 
 
 def room(ax: Axes) -> Array:
-    """The width and height of the axes, in points."""
-    return np.array(ax.bbox.size) * 72 / ax.figure.dpi
+    """The width and height of the axes, in multiples of the font's size."""
+    return np.array(ax.bbox.size) * 72 / ax.figure.dpi / plt.rcParams["font.size"]
 
 
 def name_ticks(ax: Axes, labels: Any, most: int = 40) -> None:
     """Name the places 0, 1, ... or some of them, with the last. Long names stand up."""
-    width, letter = room(ax)[0], plt.rcParams["font.size"]
-    step = int(len(labels) // min(most, width / (1.3 * letter))) + 1
+    width = room(ax)[0]
+    step = int(len(labels) // min(most, width / 1.3)) + 1
     ticks = np.arange(len(labels))[::-step][::-1]
     names = [plain(labels[k]) for k in ticks]
-    crowded = 0.6 * letter * max(map(len, names)) * len(names) > width
-    ax.set_xticks(ticks, names, rotation=90 * crowded)
+    crowded = 0.6 * max(map(len, names)) * len(names) > width
+    ax.set_xticks(ticks, names, rotation=90 if crowded else 0)
 
 
 def scatter(ax: Axes, x: Array, y: Array, colour: Any = INK) -> None:
@@ -59,9 +61,6 @@ def spaced_ranks(n: int) -> Array:
     return np.unique(np.concatenate([tail, even, n - 1 - tail]))
 
 
-def normal_plot(ax: Axes, values: Array, n: int, name: str) -> Array:
-    """Draw the values at the `spaced_ranks` of n, and return their normal quantiles."""
-    x = ndtri((spaced_ranks(n) + 0.5) / n)
-    scatter(ax, x, values)
-    ax.set(xlabel="Normal quantile", ylabel=name)
-    return x
+def quantiles(n: int) -> Array:
+    """Where the `spaced_ranks` of n standard normal values should lie."""
+    return ndtri((spaced_ranks(n) + 0.5) / n)

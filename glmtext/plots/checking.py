@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from glmtext.data.columns import column
 from glmtext.messages import check_level
 from glmtext.plots import observations
-from glmtext.plots.canvas import axes, name_ticks, normal_plot, plain, room, scatter
+from glmtext.plots.canvas import axes, name_ticks, plain, quantiles, room, scatter
 from glmtext.plots.observations import Points, residual_kind, residual_points
 from glmtext.plots.style import BAND, BLUE, RULE
 
@@ -43,10 +43,10 @@ def residuals(
     >>> residuals(fit, against="x").get_ylabel()
     'Quantile residual'
     """
-    kind, ax = residual_kind(fit, kind), axes(ax)
+    kind = residual_kind(fit, kind)
+    ax = axes(ax, against or "Fitted mean", f"{kind.capitalize()} residual")
     ax.axhline(0, **RULE)
     _draw(ax, fit, against, residual_points(fit, kind))
-    ax.set_ylabel(f"{kind.capitalize()} residual")
     return ax
 
 
@@ -63,10 +63,11 @@ def spread(fit: Any, *, ax: Axes | None = None) -> Axes:
     >>> spread(fit).get_ylabel()
     '|Pearson residual|'
     """
-    kind, ax = residual_kind(fit, None, "pearson"), axes(ax)
+    kind = residual_kind(fit, None, "pearson")
     row, values, count = residual_points(fit, kind)
+    ax = axes(ax, "Fitted mean", f"|{kind.capitalize()} residual|")
     _draw(ax, fit, None, (row, np.abs(values), count))
-    ax.set(ylabel=f"|{kind.capitalize()} residual|", ylim=(0, None))
+    ax.set_ylim(0, None)
     return ax
 
 
@@ -84,9 +85,8 @@ def qq(fit: Any, kind: str | None = None, *, ax: Axes | None = None) -> Axes:
     >>> qq(gt.glm("y ~ 1", gt.datasets.load("newcomb"))).get_xlabel()
     'Normal quantile'
     """
-    kind, ax = residual_kind(fit, kind), axes(ax)
-    values = observations.sorted_residuals(fit, kind)
-    normal_plot(ax, values, fit.nobs, f"{kind.capitalize()} residual")
+    kind = residual_kind(fit, kind)
+    ax = _normal_plot(ax, fit, kind)
     if kind != "response":
         ax.axline((0, 0), slope=1 if kind == "quantile" else fit.scale**0.5, **RULE)
     return ax
@@ -124,24 +124,25 @@ def envelope(
     'Deviance residual'
     """
     check_level(level)
-    kind, rows, data = residual_kind(fit, kind, "deviance"), fit.rows, fit.data
+    kind = residual_kind(fit, kind, "deviance")
     if (n + 1) * (1 - level) < 2 - 1e-9:
         raise ValueError(f"n={n} simulations are too few for a band at level {level}.")
-    if rows.response not in data.columns:
-        raise ValueError(f"To be simulated, {rows.response!r} must be made a column.")
-    rng, simulated = np.random.default_rng(seed), []
+    response, frequency = fit.rows.response, fit.rows.roles.get("frequency")
+    data = fit.data
+    if response not in data:
+        raise ValueError(f"To be simulated, {response!r} must be made a column.")
+    rng = np.random.default_rng(seed)
+    simulated = []
     for _ in range(n):
         row, y, count = observations.simulated_points(fit, rng)
-        new = data.iloc[row].assign(**{rows.response: y})
-        if "frequency" in rows.roles:
-            new[rows.roles["frequency"]] = count
+        changed = {response: y, frequency: count} if frequency else {response: y}
+        new = data.iloc[row].assign(**changed)
         simulated.append(observations.sorted_residuals(refit(new), kind, rng))
     shares = [(1 - level) / 2, 0.5, (1 + level) / 2]
     lower, middle, upper = np.quantile(simulated, shares, axis=0, method="weibull")
-    values, ax = observations.sorted_residuals(fit, kind), axes(ax)
-    x = normal_plot(ax, values, fit.nobs, f"{kind.capitalize()} residual")
-    ax.fill_between(x, lower, upper, color=BLUE, **BAND)
-    ax.plot(x, middle, color=BLUE, linewidth=1, zorder=1)
+    ax = _normal_plot(ax, fit, kind)
+    ax.fill_between(quantiles(fit.nobs), lower, upper, color=BLUE, **BAND)
+    ax.plot(quantiles(fit.nobs), middle, color=BLUE, linewidth=1, zorder=1)
     return ax
 
 
@@ -157,13 +158,14 @@ def influence(fit: Any, named: int = 3, *, ax: Axes | None = None) -> Axes:
     '4'
     """
     residual_kind(fit, None)
-    table, ax = fit.influence().round({"leverage": 13}), axes(ax)
+    table = fit.influence().round({"leverage": 13})
+    ax = axes(ax, "Leverage", "Cook's distance")
     scatter(ax, table["leverage"], table["cooks_distance"])
-    ax.set(xlabel="Leverage", ylabel="Cook's distance", xmargin=0.15, ymargin=0.12)
+    ax.margins(0.15, 0.12)
     ax.locator_params("x", nbins=4)
     largest = table.dropna().nlargest(named, "cooks_distance")
     # Each name is level with its point, or else a line below the name before it.
-    lines = np.arange(len(largest)) * 1.2 * plt.rcParams["font.size"] / room(ax)[1]
+    lines = np.arange(len(largest)) * 1.2 / room(ax)[1]
     heights = np.interp(largest["cooks_distance"], ax.get_ylim(), [0, 1]) + lines
     heights = np.minimum.accumulate(heights).clip(lines.max(initial=0) + 0.05) - lines
     style: Any = {"size": "small", "va": "center", "textcoords": ("data", ax.transAxes)}
@@ -191,11 +193,16 @@ def diagnostics(fit: Any, *, ax: Any = None) -> Any:
     return ax
 
 
+def _normal_plot(ax: Axes | None, fit: Any, kind: str) -> Axes:
+    ax = axes(ax, "Normal quantile", f"{kind.capitalize()} residual")
+    scatter(ax, quantiles(fit.nobs), observations.sorted_residuals(fit, kind))
+    return ax
+
+
 def _draw(ax: Axes, fit: Any, against: str | None, points: Points) -> None:
     """The points and, if x is a number and they are enough, their means in slices."""
     x = fit.fittedvalues if against is None else column(fit.data, against)
-    ax.set_xlabel("Fitted mean" if against is None else plain(against))
-    if x.ndim == 2:
+    if x.ndim == 2:  # the probability of each category
         x = x @ np.arange(1, x.shape[1] + 1)
     row, y, count = points
     if not pd.api.types.is_numeric_dtype(x):

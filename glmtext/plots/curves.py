@@ -55,13 +55,16 @@ def fitted_curve(
     >>> fitted_curve(fit, "dose").get_ylabel()
     'stillborn / fetuses'
     """
-    rows, at, held = fit.rows, at or {}, _typical_row(fit, x)
+    rows = fit.rows
+    at = at or {}
+    held = _typical_row(fit, x)
     for name in at:
         check_choice("a key of at", name, [k for k in held | rows.groups if k != x])
     grid = np.linspace(rows.covariates[x].min(), rows.covariates[x].max(), 200)
-    new, ax = _frame(fit, held | at | {x: grid}), axes(ax)
+    new = _frame(fit, held | at | {x: grid})
     table = fit.predict_interval(new, scale, **options)
     exposure = at.get(rows.roles.get("exposure"), 1)
+    ax = axes(ax, x, _response_name(fit, scale, exposure == 1))
     levels = [f"{k} = {held[k]}" for k in _factors(fit) if k in held and k not in at]
     title = label or fill(", ".join(levels), 24)
     names = [*map(plain, rows.levels if fit.likelihood.categories else [title])]
@@ -72,15 +75,12 @@ def fitted_curve(
         ax.fill_between(new[x], band["lower"], band["upper"], color=colour, **BAND)
     if points and not fit.likelihood.categories:
         y = rows.y if rows.exposure is None else rows.y / rows.exposure * exposure
-        for name in at:
-            values = rows.groups.get(name, rows.covariates.get(name))
-            if isinstance(values, pd.Categorical):
-                y = np.where(values == at[name], y, np.nan)
+        for name in at.keys() & _factors(fit):
+            y = np.where(_factors(fit)[name] == at[name], y, np.nan)
         y = fit.link.link(y) if scale == "link" else y
         scatter(ax, rows.covariates[x], y, colour if label else INK)
     if any(names):
         ax.legend(**({} if label else BESIDE))
-    ax.set(xlabel=plain(x), ylabel=_response_name(fit, scale, exposure == 1))
     return ax
 
 
@@ -108,16 +108,18 @@ def group_lines(
     >>> group_lines(fit, "Days").get_legend().get_texts()[0].get_text()
     'Each Subject'
     """
-    rows, terms = fit.rows, {t.grouping: t.factor for t in fit.regression.terms}
+    terms = {t.grouping: t.factor.codes for t in fit.regression.terms}
     if not terms or fit.likelihood.categories:
         raise ValueError("This plot needs random terms, and one mean for each row.")
-    term, held = chosen(term, terms), _typical_row(fit, x)
-    groups = pd.DataFrame(rows.covariates | rows.groups).groupby(terms[term].codes)
+    term = chosen(term, terms)
+    held = _typical_row(fit, x)
+    groups = pd.DataFrame(fit.rows.covariates | fit.rows.groups).groupby(terms[term])
     drawn = spaced_ranks(groups.ngroups)
     own = groups.first().loc[drawn.repeat(50), groups.nunique().max() == 1]
     grid = np.linspace(groups[x].min()[drawn], groups[x].max()[drawn], 50)
     mean = fit.predict(_frame(fit, held | dict(own) | {x: grid.T.ravel()})).to_numpy()
-    ax, faint = axes(ax), np.clip(30 / len(drawn), 0.1, 1)
+    ax = axes(ax, x, fit.rows.response)
+    faint = np.clip(30 / len(drawn), 0.1, 1)
     lines = ax.plot(grid, mean.reshape(-1, 50).T, color=GREY, lw=0.8, alpha=faint)
     lines[0].set_label(f"Each {plain(term)}")
     arms = [k for k in _factors(fit) if k in held and k in own and own[k].nunique() < 7]
@@ -147,23 +149,24 @@ def means(
     >>> means(fit, "tension", by="wool").get_legend().get_title().get_text()
     'wool'
     """
-    table, ax = fit.means(variable, by, **options), axes(ax)
-    levels, outer = table.index.unique(variable), table.index.names[:-1]
+    table = fit.means(variable, by, **options)
+    ax = axes(ax, variable, _response_name(fit, options.get("scale"), False))
+    levels = table.index.unique(variable)
+    outer = table.index.names[:-1]
     parts = table.groupby(outer, sort=False) if outer else [((), table)]
     numeric = levels.dtype.kind in "iuf" and variable not in _factors(fit)
     places = levels.to_numpy(float) if numeric else np.arange(len(levels))
     gap = np.ptp(places) / max(len(places) - 1, 1) or 1
     for k, (key, part) in enumerate(parts):
         x = places + gap * (k - (len(parts) - 1) / 2) * 0.3 / len(parts)
-        name, mark = plain(", ".join(map(str, key))), MARKS[k % 4] if outer else "o"
+        name = plain(", ".join(map(str, key)))
+        mark = MARKS[k % 4] if outer else "o"
         (line,) = ax.plot(x, part["estimate"], mark, linewidth=1, label=name)
         ax.vlines(x, part["lower"], part["upper"], line.get_color(), linewidth=1.5)
     if outer:
         ax.legend(title=plain(", ".join(outer)), **BESIDE)
     if not numeric:
         name_ticks(ax, levels)
-    name = _response_name(fit, options.get("scale", "response"), False)
-    ax.set(xlabel=plain(variable), ylabel=name)
     ax.set_xlim(places.min() - gap / 2, places.max() + gap / 2)
     return ax
 
@@ -196,33 +199,34 @@ def profile(
     >>> print(f"{ax.lines[-1].get_ydata()[0]:.2f}")
     3.84
     """
-    drop, ax = fit.profile(name, values), axes(ax)
+    drop = fit.profile(name, values)
     if hasattr(fit, "calibration"):  # an infinite estimate has no df of its own
         df = fit.coefficients()["df"].fillna(fit.calibration.df)[name]
         height = critical_value(level, df) ** 2
     else:
         height = fit.cutoff(name, level)
+    ax = axes(ax, name, "Likelihood-ratio statistic")
     ax.plot(drop.index, drop.to_numpy())
     ax.axhline(height, **RULE)
-    ax.set(xlabel=plain(name), ylabel="Likelihood-ratio statistic", ylim=(0, None))
+    ax.set_ylim(0, None)
     return ax
 
 
-def _factors(fit: Any) -> list[str]:
+def _factors(fit: Any) -> dict[str, pd.Categorical]:
     """The columns that are read as labels."""
     columns = fit.rows.covariates | fit.rows.groups
-    return [name for name, v in columns.items() if isinstance(v, pd.Categorical)]
+    return {name: v for name, v in columns.items() if isinstance(v, pd.Categorical)}
 
 
 def _typical_row(fit: Any, x: str) -> dict[str, Any]:
     """A central value for each column that a population's curve over `x` reads."""
-    rows, model = fit.rows, fit.regression
-    numeric = [k for k, v in rows.covariates.items() if isinstance(v, np.ndarray)]
-    check_choice("x", x, [name for name in numeric if name not in rows.groups])
-    formulas = [*model.formulas.values(), *(term.formula for term in model.terms)]
-    held = {name: getattr(rows, role) for role, name in rows.roles.items()}
+    rows = fit.rows
     known = rows.covariates | rows.groups
-    held |= {k: known[k] for f in formulas for k in f.covariates + f.labels}
+    random = [term.formula for term in fit.regression.terms]
+    check_choice("x", x, [name for name in known if name not in _factors(fit)])
+    held = {name: getattr(rows, role) for role, name in rows.roles.items()}
+    for formula in [*fit.regression.formulas.values(), *random]:
+        held |= {name: known[name] for name in formula.covariates + formula.labels}
     for name, v in held.items():
         if isinstance(v, pd.Categorical):
             held[name] = v.categories[np.bincount(v.codes, rows.repeats).argmax()]
@@ -241,10 +245,11 @@ def _frame(fit: Any, values: dict[str, Any]) -> pd.DataFrame:
     return new
 
 
-def _response_name(fit: Any, scale: str, per_exposure: bool) -> str:
-    roles, name = fit.rows.roles, fit.rows.response
-    if divisor := roles.get("trials") or per_exposure and roles.get("exposure"):
-        name = f"{name} / {divisor}"
+def _response_name(fit: Any, scale: str | None, per_exposure: bool) -> str:
+    name = fit.rows.response
+    role = "exposure" if per_exposure and fit.rows.trials is None else "trials"
+    if role in fit.rows.roles:
+        name = f"{name} / {fit.rows.roles[role]}"
     if scale == "link":
-        return plain(f"{fit.link.name}({name})")
-    return "Probability" if fit.likelihood.categories else plain(name)
+        return f"{fit.link.name}({name})"
+    return "Probability" if fit.likelihood.categories else name

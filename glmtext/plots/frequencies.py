@@ -36,15 +36,16 @@ def counts(
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['Observed', 'Poisson']
     """
-    observed, ax = pd.Series(observed), axes(ax)
-    places, size = np.arange(len(observed)), 5.5 if len(observed) <= 25 else 3
+    observed = pd.Series(observed)
+    ax = axes(ax, observed.index.name or "Count", "Frequency")
+    places = np.arange(len(observed))
+    size = 5.5 if len(observed) <= 25 else 3
     handles: list[Any] = [ax.bar(places, observed.to_numpy(), color="0.85")]
     for k, (name, y) in enumerate(expected.items()):
         if len(y) != len(places):
             raise ValueError(f"{name!r} needs {len(places)} frequencies, not {len(y)}.")
         handles += ax.plot(places, y, MARKS[k % 4], markersize=size, linewidth=1.5)
     name_ticks(ax, observed.index, 13)
-    ax.set(xlabel=plain(observed.index.name or "Count"), ylabel="Frequency")
     if log:
         ax.set_yscale("log")
         ax.yaxis.set_major_formatter("{x:g}")
@@ -75,7 +76,7 @@ def simulated_counts(
     'Days, in classes of 3'
     """
     check_level(level)
-    rows, rng = fit.rows, np.random.default_rng(seed)
+    rows = fit.rows
     counted = hasattr(fit, "regression") and fit.family.discrete
     if not counted or fit.likelihood.categories or rows.weights is not None:
         raise ValueError("This plot needs a regression fit to unweighted counts.")
@@ -88,8 +89,9 @@ def simulated_counts(
         return np.bincount(np.digitize(values, starts[1:]), weights, len(starts))
 
     n = int(np.clip(4_000_000 // fit.nobs, 10, 400)) if n is None else n
+    rng = np.random.default_rng(seed)
     tallies = [tally(*simulated_points(fit, rng)[1:]) for _ in range(n)]
-    name = rows.response + f", in classes of {width}" * (width > 1)
+    name = f"{rows.response}, in classes of {width}" if width > 1 else rows.response
     labels = pd.Index([*map(str, starts[:-1]), f"{starts[-1]}+"], name=name)
     observed = pd.Series(tally(y, rows.repeats), labels)
     ax = counts(observed, {"Simulated": np.mean(tallies, axis=0)}, log=log, ax=ax)
@@ -122,18 +124,18 @@ def calibration(
     """
     if fit.family.support != "proportion" or fit.likelihood.categories:
         raise ValueError("This plot needs a fit to a binary or binomial response.")
-    rows, chance = fit.rows, fit.predict(new).to_numpy()
+    rows = fit.rows
     if new is not None:
         roles = {role: k for role, k in rows.roles.items() if k in headers(new)}
         response = replace(fit.formula, covariates=(), labels=())
         rows = response.read(new, "proportion", whole=not fit.quasi, **roles)
-        chance = chance[rows.kept]
         if rows.levels != fit.rows.levels:
             raise ValueError(f"The new response must have levels {fit.rows.levels}.")
+    chance = fit.predict(new).to_numpy()[slice(None) if new is None else rows.kept]
     x, y, n = slice_means(chance, rows.y, rows.precision * rows.repeats, bins)
     lower, upper = betaincinv(n * y + 0.5, n * (1 - y) + 0.5, [[0.025], [0.975]])
-    scatter(ax := axes(ax), x, y)
+    ax = axes(ax, "Predicted probability", "Observed share")
+    scatter(ax, x, y)
     ax.vlines(x, np.minimum(lower, y), np.maximum(upper, y), INK, linewidth=1)
     ax.axline((x[0], x[0]), slope=1, **RULE)
-    ax.set(xlabel="Predicted probability", ylabel="Observed share")
     return ax

@@ -9,7 +9,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from glmtext.messages import check_choice
-from glmtext.plots.canvas import axes, normal_plot, plain, room, scatter, spaced_ranks
+from glmtext.plots.canvas import axes, plain, quantiles, room, scatter, spaced_ranks
 from glmtext.plots.style import BLUE, GREY, RULE
 from glmtext.regression.results import HGLMFit
 
@@ -34,7 +34,8 @@ def shrinkage(fit: Any, *, ax: Axes | None = None) -> Axes:
     >>> [label.get_text() for label in shrinkage(fit).get_yticklabels()]
     ['Estimate', 'Observed']
     """
-    ends, ax = _ranked(fit, None, ["mean", "estimate"])[0].to_numpy().T, axes(ax)
+    ends = _ranked(fit, None, ["mean", "estimate"])[0].to_numpy().T
+    ax = axes(ax, "Group mean", "")
     faint = np.clip(30 / ends.shape[1], 0.1, 1)
     ax.plot(ends, [1, 0], color=GREY, linewidth=0.8, alpha=faint)
     scatter(ax, ends[0], np.ones(ends.shape[1]))
@@ -42,7 +43,7 @@ def shrinkage(fit: Any, *, ax: Axes | None = None) -> Axes:
     if not isinstance(fit, pd.DataFrame):
         ax.axvline(fit.m, linestyle="--", **RULE)
     ax.set_yticks([0, 1], ["Estimate", "Observed"])
-    ax.set(xlabel="Group mean", ylim=(-0.12, 1.12))
+    ax.set_ylim(-0.12, 1.12)
     return ax
 
 
@@ -78,26 +79,26 @@ def ranked_intervals(
     ['F', 'D', 'A', 'B', 'C', 'E']
     """
     table, ranks = _ranked(fit, term, ["estimate", "lower", "upper"])
-    effects, named = isinstance(fit, HGLMFit), len(table) <= NAMED
+    effects = isinstance(fit, HGLMFit)
     if exponentiate and not (effects and fit.link.name in ("log", "logit", "cloglog")):
         raise ValueError("Only effects under a log, logit or cloglog link multiply.")
     x, lower, upper = (np.exp(table) if exponentiate else table).to_numpy().T
-    if ax is None and named:
+    if ax is None and len(x) <= NAMED:
         ax = plt.subplots(figsize=(6, max(3, 1 + 0.19 * len(x))))[1]
-    ax, name = axes(ax), "Effect" if effects else "Estimate"
+    ax = axes(ax, f"{'Effect' if effects else 'Estimate'} and interval", "Rank")
     ax.hlines(ranks + 1, lower, upper, BLUE, linewidth=np.clip(90 / len(x), 0.4, 1.5))
     scatter(ax, x, ranks + 1)
     if not isinstance(fit, pd.DataFrame):
         ax.axvline(float(exponentiate) if effects else fit.m, linestyle="--", **RULE)
     if exponentiate:
         name = "Odds ratio" if fit.link.name == "logit" else "Multiplier"
+        ax.set_xlabel(f"{name} and interval")
         ax.set_xscale("log", subs=[])
         steps = [1, 2, 5] if upper.max() < 200 * lower.min() else [1]
         ax.xaxis.set_major_locator(ticker.LogLocator(subs=steps))
         ax.xaxis.set_major_formatter("{x:g}")
-    ax.set(xlabel=f"{name} and interval", ylabel="Rank")
-    if named:
-        size = min(10.5, 0.75 * room(ax)[1] / len(x))
+    if len(x) <= NAMED:
+        size = min(10.5, 0.75 * plt.rcParams["font.size"] * room(ax)[1] / len(x))
         ax.set_yticks(ranks + 1, map(plain, table.index), size=size)
         ax.set_ylabel(plain(table.index.name or "Group"))
     return ax
@@ -122,9 +123,10 @@ def effects_qq(fit: Any, term: str | None = None, *, ax: Axes | None = None) -> 
     >>> effects_qq(fit).get_ylabel()
     'Effect of Batch'
     """
-    (table, ranks), ax = _ranked(fit, term, ["estimate"]), axes(ax)
-    y, name = table["estimate"].to_numpy(), plain(term or table.index.name or "group")
-    x = normal_plot(ax, y, ranks[-1] + 1, f"Effect of {name}")
+    table, ranks = _ranked(fit, term, ["estimate"])
+    ax = axes(ax, "Normal quantile", f"Effect of {term or table.index.name or 'group'}")
+    x, y = quantiles(ranks[-1] + 1), table["estimate"].to_numpy()
+    scatter(ax, x, y)
     ax.axline((0, y.mean()), slope=y.std() / x.std(), **RULE)
     return ax
 

@@ -26,21 +26,23 @@ def residual_kind(fit: Any, kind: str | None, usual: str = "quantile") -> str:
     if not isinstance(fit, Fit) or fit.likelihood.name == "multinomial":
         raise ValueError("This plot needs one mean for each row, or an ordinal fit.")
     if fit.likelihood.categories:
-        check_choice("kind", kind := kind or "quantile", ["quantile"])
+        check_choice("kind", kind or "quantile", ["quantile"])
+        return "quantile"
     return kind or ("deviance" if fit.quasi and usual == "quantile" else usual)
 
 
 def residual_points(fit: Fit, kind: str, seed: Any = 0) -> Points:
     """The residuals of all the observations."""
-    values, rows = fit.residuals(kind, seed).to_numpy(), fit.likelihood
-    if fit.rows.frequency is None or kind != "quantile" or not fit.family.discrete:
-        return np.arange(len(values)), values, fit.rows.repeats
+    rows = fit.rows
+    if rows.frequency is None or kind != "quantile" or not fit.family.discrete:
+        return np.arange(len(rows)), fit.residuals(kind, seed).to_numpy(), rows.repeats
     row, share, count = _dealt(fit, np.random.default_rng(seed))
-    if rows.categories:
-        side = np.sign(np.arange(rows.categories) - rows.y[:, None])
+    if fit.likelihood.categories:
+        side = np.sign(np.arange(len(rows.levels)) - rows.y[:, None])
         tails = [np.sum(fit.predict().to_numpy() * (side == s), 1) for s in (-1, 0, 1)]
     else:
-        law, y = _law(fit, np.arange(len(values))), np.rint(rows.y * rows.precision)
+        law = _law(fit, np.arange(len(rows)))
+        y = np.rint(rows.y * fit.likelihood.precision)
         tails = [law.cdf(y - 1), law.pmf(y), law.sf(y)]
     below, at, above = np.array(tails)[:, row] + np.finfo(float).tiny
     below, above = below + share * at, above + (1 - share) * at
@@ -50,8 +52,9 @@ def residual_points(fit: Fit, kind: str, seed: Any = 0) -> Points:
 def sorted_residuals(fit: Fit, kind: str, seed: Any = 0) -> Array:
     """The residuals that have the `spaced_ranks` among all the observations."""
     _, values, count = residual_points(fit, kind, seed)
-    order, ranks = np.argsort(values), spaced_ranks(fit.nobs)
-    return values[order[np.cumsum(count[order]).searchsorted(ranks + 0.5)]]
+    order = np.argsort(values)
+    places = np.cumsum(count[order]).searchsorted(spaced_ranks(fit.nobs) + 0.5)
+    return values[order[places]]
 
 
 def simulated_points(fit: Any, rng: np.random.Generator) -> Points:
@@ -63,9 +66,9 @@ def simulated_points(fit: Any, rng: np.random.Generator) -> Points:
         passed = fit.predict().to_numpy().cumsum(axis=1)[row, :-1] < share[:, None]
         y = pd.Categorical.from_codes(passed.sum(axis=1), fit.rows.levels, ordered=True)
         return row, y, count
-    y, weights = _law(fit, row).ppf(share), fit.rows.weights
-    counted = weights is not None and fit.family.discrete
-    return row, y / weights[row] if counted else y, count
+    y = _law(fit, row).ppf(share)
+    are_means = fit.rows.weights is not None and fit.family.discrete
+    return row, y / fit.rows.weights[row] if are_means else y, count
 
 
 def slice_means(x: Array, y: Array, weight: Array, slices: int) -> Array:
