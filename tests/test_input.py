@@ -266,8 +266,10 @@ def test_dates_and_numbers_do_not_stand_for_each_other(data):
         counts(data, "y ~ dose").predict({"dose": data.date})
     with pytest.raises(gt.DataError, match="exposure cannot be a date"):
         counts(data, exposure="date")
-    by_period = counts(data.assign(date=data.date.dt.to_period("D")), "y ~ date")
-    assert by_period.params.tolist() == counts(data, "y ~ date").params.tolist()
+    periods = data.date.dt.to_period("D")
+    for date in (periods, periods.astype(object)):
+        by_period = counts(data.assign(date=date), "y ~ date")
+        assert by_period.params.tolist() == counts(data, "y ~ date").params.tolist()
 
 
 @pytest.mark.parametrize(
@@ -354,6 +356,9 @@ def test_an_argument_of_the_wrong_kind_is_named(data):
         fit.conf_int("profile")
     with pytest.raises(ValueError, match="two fits"):
         gt.lr_test(fit.llf, fit)
+    for weights in (2, data.n):
+        with pytest.raises(gt.DataError, match="name of one column, not a value"):
+            counts(data, weights=weights)
 
 
 def test_arrow_categories_keep_their_order_and_their_gaps(data):
