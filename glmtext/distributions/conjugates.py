@@ -16,13 +16,7 @@ import numpy as np
 from glmtext.arrays import Array, quiet
 from glmtext.distributions import pairs
 from glmtext.distributions.families import Family
-from glmtext.distributions.marginals import (
-    Distribution,
-    GammaMean,
-    GroupTotal,
-    Marginal,
-    NormalMean,
-)
+from glmtext.distributions.marginals import Distribution, GroupMean, GroupTotal
 from glmtext.distributions.pairs import Pair, get_pair
 from glmtext.messages import shown
 
@@ -63,8 +57,7 @@ class Conjugate(Distribution):
         size = _checked("size", size, 0, np.inf)
         if self.pair is pairs.binomial and np.any(size % 1):
             raise ValueError(f"size must be a whole number of trials, not {size}.")
-        continuous = NormalMean if self.pair is pairs.normal else GammaMean
-        kind: type[Marginal] = GroupTotal if self.family.discrete else continuous
+        kind = GroupTotal if self.family.discrete else GroupMean
         return kind(self, size)
 
     def mean(self) -> Array:
@@ -125,10 +118,12 @@ def _checked(
     """A copy of the value as floats, if it is finite and between the limits."""
     x = np.array(value, float)
     inside = (x >= low) & (x <= high) if closed else (x > low) & (x < high)
-    if np.any(bad := ~(inside & np.isfinite(x))):
-        left, right = "[" if closed else "(", "]" if closed and high < np.inf else ")"
+    bad = x[~inside | np.isinf(x)]
+    if bad.size:
+        left = "[" if closed else "("
+        right = "]" if closed and high < np.inf else ")"
         limits = f"{left}{low:g}, {high:g}{right}"
-        raise ValueError(f"{name} must lie in {limits}, not {shown(x[bad][0])}.")
+        raise ValueError(f"{name} must lie in {limits}, not {shown(bad[0])}.")
     return x[()]
 
 

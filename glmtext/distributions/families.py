@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy  # which loads the slow scipy.stats only when it is first used
 from scipy.special import logit, xlog1py
 
 from glmtext.arrays import Array, Function
@@ -115,17 +116,15 @@ class Family:
         return SUPPORTS[self.support]
 
 
-def _stats() -> Any:
-    """scipy.stats, which is slow to import and which no fit needs."""
-    from scipy import stats
-
-    return stats
+def _log_ratio(y: Array, change: Array) -> Array:
+    """y ln(1 + change). The sum rounds to 0 only if y is too small to matter."""
+    return xlog1py(y, np.maximum(change, 1e-16 - 1))
 
 
 def binomial_deviance(y: Array, p: Array, q: Array) -> Array:
     """The binomial unit deviance, given q = 1 - p to full accuracy."""
     residual = y * q - (1 - y) * p
-    return 2 * (xlog1py(y, residual / p) + xlog1py(1 - y, -residual / q))
+    return 2 * (_log_ratio(y, residual / p) + _log_ratio(1 - y, -residual / q))
 
 
 def _gamma_deviance(y: Array, mu: Array) -> Array:
@@ -133,13 +132,13 @@ def _gamma_deviance(y: Array, mu: Array) -> Array:
     return 2 * (ratio - 1 - np.log(ratio))
 
 
-def _inverse_gaussian_deviance(y: Array, mu: Array) -> Array:
-    return (y / mu - 1) ** 2 / y
+def _gamma_density(y: Array, mu: Array, lam: Array) -> Array:
+    saddle_point = (np.log(lam / (2 * np.pi)) - lam * _gamma_deviance(y, mu)) / 2
+    return saddle_point - np.log(y) - special.stirling_error(lam)
 
 
-def _negative_binomial_deviance(y: Array, mu: Array) -> Array:
-    change = (y - mu) / (1 + y)
-    return 2 * (xlog1py(y, change / mu) + np.log((1 + mu) / (1 + y)))
+def _normal_density(y: Array, mu: Any, lam: Array) -> Array:
+    return (np.log(lam / (2 * np.pi)) - lam * (y - mu) ** 2) / 2
 
 
 def mixed_poisson_deviance(y: Array, mu: Array, alpha: Any) -> Array:
@@ -148,7 +147,7 @@ def mixed_poisson_deviance(y: Array, mu: Array, alpha: Any) -> Array:
     logs = np.log1p(np.maximum(change, -0.5))
     if np.any(far := change < -0.5):  # 1 + change has lost its digits
         logs = np.where(far, np.log((1 + alpha * y) / (1 + alpha * mu)), logs)
-    return 2 * (xlog1py(y, (y - mu) / (mu * (1 + alpha * y))) - logs / alpha)
+    return 2 * (_log_ratio(y, (y - mu) / (mu * (1 + alpha * y))) - logs / alpha)
 
 
 normal = Family(
@@ -160,10 +159,8 @@ normal = Family(
     variance=lambda mu: mu**0,
     quadratic=(1, 0, 0),
     unit_deviance=lambda y, mu: (y - mu) ** 2,
-    log_density=lambda y, mu, lam: (
-        (np.log(lam / (2 * np.pi)) - lam * (y - mu) ** 2) / 2
-    ),
-    distribution=lambda mu, lam: _stats().norm(mu, lam**-0.5),
+    log_density=_normal_density,
+    distribution=lambda mu, lam: scipy.stats.norm(mu, lam**-0.5),
 )
 poisson = Family(
     "poisson",
@@ -172,9 +169,9 @@ poisson = Family(
     theta=np.log,
     variance=lambda mu: mu,
     quadratic=(0, 1, 0),
-    unit_deviance=lambda y, mu: 2 * (xlog1py(y, (y - mu) / mu) - (y - mu)),
+    unit_deviance=lambda y, mu: 2 * (_log_ratio(y, (y - mu) / mu) - (y - mu)),
     log_density=lambda y, mu, lam: special.poisson_logpmf(lam * y, lam * mu),
-    distribution=lambda mu, lam: _stats().poisson(lam * mu),
+    distribution=lambda mu, lam: scipy.stats.poisson(lam * mu),
 )
 binomial = Family(
     "binomial",
@@ -186,7 +183,7 @@ binomial = Family(
     quadratic=(0, 1, -1),
     unit_deviance=lambda y, mu: binomial_deviance(y, mu, 1 - mu),
     log_density=lambda y, mu, lam: special.binomial_logpmf(lam * y, lam, mu),
-    distribution=lambda mu, lam: _stats().binom(np.rint(lam).astype(int), mu),
+    distribution=lambda mu, lam: scipy.stats.binom(np.rint(lam).astype(int), mu),
 )
 gamma = Family(
     "gamma",
@@ -195,49 +192,18 @@ gamma = Family(
     variance=lambda mu: mu**2,
     quadratic=(0, 0, 1),
     unit_deviance=_gamma_deviance,
-    log_density=lambda y, mu, lam: (
-        (np.log(lam / (2 * np.pi)) - lam * _gamma_deviance(y, mu)) / 2
-        - np.log(y)
-        - special.stirling_error(lam)
-    ),
-    distribution=lambda mu, lam: _stats().gamma(lam, scale=mu / lam),
+    log_density=_gamma_density,
+    distribution=lambda mu, lam: scipy.stats.gamma(lam, scale=mu / lam),
 )
 inverse_gaussian = Family(
     "inverse_gaussian",
     kappa=lambda theta: -np.sqrt(-2 * theta),
     theta=lambda mu: -1 / (2 * mu**2),
     variance=lambda mu: mu**3,
-    unit_deviance=_inverse_gaussian_deviance,
-    log_density=lambda y, mu, lam: (
-        (np.log(lam / (2 * np.pi * y**3)) - lam * _inverse_gaussian_deviance(y, mu)) / 2
-    ),
-    distribution=lambda mu, lam: _stats().invgauss(mu / lam, scale=lam),
+    unit_deviance=lambda y, mu: (y / mu - 1) ** 2 / y,
+    log_density=lambda y, mu, lam: _normal_density(y / mu, 1, lam / y) - np.log(y),
+    distribution=lambda mu, lam: scipy.stats.invgauss(mu / lam, scale=lam),
 )
-negative_binomial = Family(
-    "negative_binomial",
-    support="count",
-    kappa=lambda theta: -np.log(-np.expm1(theta)),
-    theta=lambda mu: -np.log1p(1 / mu),
-    variance=lambda mu: mu * (1 + mu),
-    quadratic=(0, 1, 1),
-    unit_deviance=_negative_binomial_deviance,
-    log_density=lambda y, mu, lam: special.negative_binomial_logpmf(
-        lam * y, lam * mu, 1 / lam
-    ),
-    distribution=lambda mu, lam: _stats().nbinom(lam, 1 / (1 + mu)),
-)
-
-FAMILIES = {
-    family.name: family
-    for family in (
-        normal,
-        poisson,
-        binomial,
-        gamma,
-        inverse_gaussian,
-        negative_binomial,
-    )
-}
 
 
 def with_overdispersion(alpha: float) -> Family:
@@ -254,17 +220,30 @@ def with_overdispersion(alpha: float) -> Family:
         raise ValueError(f"alpha cannot be negative, but it is {alpha}.")
     if alpha == 0:
         return poisson
+
+    def log_density(y: Array, mu: Array, lam: Array) -> Array:
+        return special.negative_binomial_logpmf(lam * y, lam * mu, alpha / lam)
+
+    def distribution(mu: Array, lam: Array) -> Any:
+        return scipy.stats.nbinom(lam / alpha, 1 / (1 + alpha * mu))
+
     return Family(
-        negative_binomial.name,
+        "negative_binomial",
         support="count",
+        kappa=lambda theta: -np.log(-np.expm1(theta)) / alpha,
+        theta=lambda mu: -np.log1p(1 / (alpha * mu)),
         variance=lambda mu: mu * (1 + alpha * mu),
         quadratic=(0, 1, alpha),
         unit_deviance=lambda y, mu: mixed_poisson_deviance(y, mu, alpha),
-        log_density=lambda y, mu, lam: special.negative_binomial_logpmf(
-            lam * y, lam * mu, alpha / lam
-        ),
-        distribution=lambda mu, lam: _stats().nbinom(lam / alpha, 1 / (1 + alpha * mu)),
+        log_density=log_density,
+        distribution=distribution,
     )
+
+
+negative_binomial = with_overdispersion(1)
+
+_BUILT_IN = (normal, poisson, binomial, gamma, inverse_gaussian, negative_binomial)
+FAMILIES = {family.name: family for family in _BUILT_IN}
 
 
 def get_family(family: str | Family) -> Family:

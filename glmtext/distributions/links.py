@@ -90,10 +90,10 @@ class Link:
         bend = self.bend(eta)
         if scale is identity:
             return p, slope, slope * bend
-        p = p + 1e-300 * (p == 0)
+        p = np.where(p == 0, 1e-300, p)
         if scale is log:
             return np.log(p), slope / p, slope / p * (bend - slope / p)
-        q = q + 1e-16 * (q == 0)
+        q = np.where(q == 0, 1e-16, q)
         rate = slope / (p * q)
         return np.log(p) - np.log(q), rate, rate * (bend - rate * (q - p))
 
@@ -109,10 +109,6 @@ def _cloglog_odds(eta: Array) -> Curve:
     p = -np.expm1(-hazard)
     value = hazard + np.log(p) + np.minimum(eta + 600, 0)
     return value, hazard / p, hazard / p * (1 - hazard / np.expm1(hazard))
-
-
-def _positive(eta: Array) -> Array:
-    return np.where(eta >= 0, eta, np.nan)
 
 
 identity = Link(
@@ -173,15 +169,13 @@ inverse_squared = Link(
 sqrt = Link(
     "sqrt",
     link=np.sqrt,
-    inverse=lambda eta: _positive(eta) ** 2,
+    inverse=lambda eta: np.where(eta >= 0, eta, np.nan) ** 2,
     derivative=lambda eta: 2 * eta,
     curvature=lambda eta: 1 / eta,
 )
 
-LINKS = {
-    link.name: link
-    for link in (identity, log, logit, probit, cloglog, inverse, inverse_squared, sqrt)
-}
+_BUILT_IN = (identity, log, logit, probit, cloglog, inverse, inverse_squared, sqrt)
+LINKS = {link.name: link for link in _BUILT_IN}
 
 
 def get_link(link: str | Link) -> Link:

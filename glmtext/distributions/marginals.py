@@ -5,7 +5,7 @@ never found as one minus a number close to one. Only that of a gamma mean can
 underflow, as scipy's does, and its logarithm is then refused.
 """
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -20,19 +20,15 @@ if TYPE_CHECKING:
     from glmtext.distributions.conjugates import Conjugate
 
 TERMS = 256  # how many probabilities are added one by one at each end of a sum
-BLOCK = 256  # how many long sums are done at once
+NODES, SHARES = np.polynomial.legendre.leggauss(14)
+BLOCK = 256  # how many sums are done at once
 
 
-class Distribution(ABC):
-    """The methods of a frozen scipy distribution that follow from the others."""
+class Distribution:
+    """The methods of a frozen scipy distribution that follow from `ppf` and `var`."""
 
-    @abstractmethod
-    def ppf(self, q: Any) -> Array:
-        """The quantile function."""
-
-    @abstractmethod
-    def var(self) -> Array:
-        """The variance, which may be infinite."""
+    ppf: Callable[..., Array]
+    var: Callable[..., Array]
 
     def std(self) -> Array:
         """The standard deviation."""
@@ -58,11 +54,6 @@ class Marginal(Distribution):
     law: "Conjugate"
     size: Any
 
-    @property
-    def _unit(self) -> Any:
-        """A count is `size` times a group mean."""
-        return self.size if self.law.family.discrete else 1
-
     def _with(self, x: Any) -> Any:
         """x, size, m and gamma, in one shape."""
         x = np.asarray(x, float)
@@ -70,13 +61,15 @@ class Marginal(Distribution):
 
     def mean(self) -> Array:
         """The mean: m for a group mean, and size times m for a count."""
-        return self._unit * self._with(0)[2][()]
+        _, size, m, _ = self._with(0)
+        return m * (size if self.law.family.discrete else 1)
 
     @quiet
     def var(self) -> Array:
         """The variance: E V(mu) (gamma + 1 / size) for a group mean."""
         within = self.law.pair.expected_variance(self.law.m, self.law.gamma)
-        return self._unit**2 * within * (self.law.gamma + 1 / self.size)
+        variance = within * (self.law.gamma + 1 / self.size)
+        return variance * self.size**2 if self.law.family.discrete else variance
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         """Draw mu, and then a group given mu. `size` is the shape of the result."""
@@ -85,25 +78,24 @@ class Marginal(Distribution):
         given: Any = self.law.family.distribution
         return given(self.law.rvs(shape, rng), self.size).rvs(size, random_state=rng)
 
-    @abstractmethod
     def _log_tails(self, x: Any) -> tuple[Array, Array]:
         """ln P(X <= x) and ln P(X > x)."""
+        raise NotImplementedError
 
-    def _checked(self, x: Any, side: int) -> Array:
-        tail, x = self._log_tails(x)[side], np.asarray(x, float)
-        if not self.law.family.discrete and np.any(
-            np.isinf(tail) & (x > 0) & (x < np.inf)
-        ):
+    def _checked(self, log_tail: Array, x: Any) -> Array:
+        """The tail beyond x, unless it has underflowed."""
+        lost = np.isinf(log_tail) & np.greater(x, 0) & np.isfinite(x)
+        if lost.any() and not self.law.family.discrete:
             raise ValueError("This tail probability is below 1e-308, and out of reach.")
-        return tail[()]
+        return log_tail[()]
 
     def logcdf(self, x: Any) -> Array:
         """ln P(X <= x)."""
-        return self._checked(x, 0)
+        return self._checked(self._log_tails(x)[0], x)
 
     def logsf(self, x: Any) -> Array:
         """ln P(X > x)."""
-        return self._checked(x, 1)
+        return self._checked(self._log_tails(x)[1], x)
 
     @quiet
     def cdf(self, x: Any) -> Array:
@@ -120,6 +112,26 @@ def _with_complement(tail: Array, is_lower: Array) -> tuple[Array, Array]:
     """Both log tails, given the one that is not close to zero."""
     other = np.log1p(-np.exp(tail))
     return np.where(is_lower, tail, other), np.where(is_lower, other, tail)
+
+
+def _summation_rule(middle: Array) -> tuple[Array, Array]:
+    """Points and weights that sum a smooth function from 0 to each `middle`.
+
+    A term at the middle counts half. Beyond TERMS the sum is an integral, by Euler
+    and Maclaurin, whose Gauss-Legendre panels double in width to suit any scale.
+    """
+    steps = np.arange(min(middle.max(), TERMS) + 1)
+    weights = np.clip(middle + 0.5 - steps, 0, 1)
+    if middle.max() > TERMS:
+        is_long = middle > TERMS
+        weights[is_long[:, 0], -2:] = 23 / 24, 1 / 24
+        doublings = np.arange(np.log2(middle.max() / (TERMS - 0.5)) + 1)
+        edges = np.minimum((TERMS - 0.5) * 2**doublings, middle)[..., None]
+        half = np.where(is_long[..., None], np.diff(edges, axis=1) / 2, 0)
+        far = (edges[:, :-1] + half * (1 + NODES)).reshape(len(middle), -1)
+        steps = np.hstack([np.broadcast_to(steps, weights.shape), far])
+        weights = np.hstack([weights, (half * SHARES).reshape(far.shape)])
+    return np.minimum(steps, middle), weights
 
 
 class GroupTotal(Marginal):
@@ -142,40 +154,24 @@ class GroupTotal(Marginal):
         """P(Z = z)."""
         return np.exp(self.logpmf(z))
 
-    def _short_sum(self, low: Array, high: Array, *law: Array) -> Array:
-        z = low + np.arange(np.max(high - low) + 1)
-        terms = self.law.pair.log_marginal(np.minimum(z, high), *law)
-        return logsumexp(np.where(z <= high, terms, -np.inf), axis=1)
-
-    def _long_sum(self, low: Array, high: Array, *law: Array) -> Array:
-        """Euler-Maclaurin from each end: some terms, and an integral to the middle.
-
-        Its Gauss-Legendre panels double in width, to suit any scale of variation.
-        """
-        (nodes, shares), middle = np.polynomial.legendre.leggauss(14), (high - low) / 2
-        doublings = np.arange(np.log2(middle.max() / (TERMS - 0.5)) + 1)
-        edges = np.minimum((TERMS - 0.5) * 2**doublings, middle)[..., None]
-        half, log_f = np.diff(edges, axis=1) / 2, self.law.pair.log_marginal
-        far = (edges[:, :-1] + half * (1 + nodes)).reshape(len(low), -1)
-        near = np.arange(TERMS + 1), np.r_[np.ones(TERMS - 1), 23 / 24, 1 / 24]
-        terms = [
-            log_f(z, *law) + np.log(weights)
-            for steps, weights in (near, (far, (half * shares).reshape(far.shape)))
-            for z in (low + steps, high - steps)
-        ]
-        return logsumexp(np.hstack(terms), axis=1)
+    def _log_sum(self, low: Array, high: Array, *law: Array) -> Array:
+        """ln P(low <= Z <= high), working from each end to the middle."""
+        steps, weights = _summation_rule((high - low) / 2)
+        z = np.hstack([low + steps, high - steps])
+        terms = self.law.pair.log_marginal(z, *law) + np.tile(np.log(weights), 2)
+        return logsumexp(terms, axis=1)
 
     def _log_tail(self, z: Array, is_lower: Array, *law: Array) -> Array:
+        """ln P(Z <= z) or ln P(Z > z). Sums of like lengths are done together."""
         size, m, gamma = law
         # No tail is heavier than 1 / z, so nothing is left this far out.
         beyond = 2.0**50 * (1 + z + size * (m + gamma))
         low = np.where(is_lower, 0, z + 1)
         high = np.where(is_lower, z, np.minimum(self._top(size), beyond))
-        total, is_short = np.empty(len(z)), high - low <= 2 * TERMS
-        for chosen, add in ((is_short, self._short_sum), (~is_short, self._long_sum)):
-            rows = np.flatnonzero(chosen)
-            for block in (rows[run] for run in runs(len(rows), BLOCK)):
-                total[block] = add(*(x[block, None] for x in (low, high, *law)))
+        order = np.argsort(high - low)
+        total = np.empty(len(z))
+        for block in (order[run] for run in runs(len(z), BLOCK)):
+            total[block] = self._log_sum(*(x[block, None] for x in (low, high, *law)))
         return total
 
     @quiet
@@ -197,15 +193,21 @@ class GroupTotal(Marginal):
         inside = (q > 0) & (q < 1)
         markov = np.minimum(np.ceil(size * m / (1 - q)), self._top(size))
         low, high = np.full(q.shape, -1.0), np.where(inside, markov, 0)
-        while np.any((low < (middle := np.floor((low + high) / 2))) & (middle < high)):
+        middle = np.floor((low + high) / 2)
+        while np.any((low < middle) & (middle < high)):
             enough = self.cdf(middle) >= q * (1 - 1e-14)
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+            middle = np.floor((low + high) / 2)
         ends: list[Any] = [high, -1.0, self._top(size)]
         return np.select([inside, q == 0, q == 1], ends, np.nan)[()]
 
 
 class GroupMean(Marginal):
-    """The marginal law of the mean of a group of continuous observations."""
+    """The marginal law of the mean of a group of continuous observations.
+
+    A normal mean is N(m, gamma + 1 / size). A gamma mean is a scaled F: it is
+    m / (gamma size) times BetaPrime(size, 1 / gamma + 1).
+    """
 
     @quiet
     def logpdf(self, mean: Any) -> Array:
@@ -220,35 +222,25 @@ class GroupMean(Marginal):
         """The density."""
         return np.exp(self.logpdf(mean))
 
-
-class NormalMean(GroupMean):
-    """N(m, gamma + 1 / size)."""
-
-    def _log_tails(self, x: Any) -> tuple[Array, Array]:
-        score = (np.asarray(x, float) - self.law.m) / self.std()
-        return np.asarray(log_ndtr(score)), np.asarray(log_ndtr(-score))
-
-    def ppf(self, q: Any) -> Array:
-        return pairs.normal.ppf(np.asarray(q, float), self.law.m, self.var())
-
-
-class GammaMean(GroupMean):
-    """m / (gamma size) times BetaPrime(size, 1 / gamma + 1): a scaled F."""
-
-    def _standard(self, x: Any) -> tuple[Array, Array, Array, Array]:
-        """x, the scale and both shapes. At this floor, gamma is 0 to all digits."""
-        x, size, m, gamma = self._with(x)
-        gamma = np.maximum(gamma, 1e-24 / (1 + size))
-        return x, m / (gamma * size), size, 1 / gamma + 1
+    def _beta_prime(self) -> tuple[Array, Array, Array]:
+        """A gamma mean's scale, and the m and gamma of its beta prime law."""
+        gamma = np.maximum(self.law.gamma, 1e-24 / (1 + self.size))  # 0 to all digits
+        return self.law.m / (gamma * self.size), gamma * self.size, gamma
 
     @quiet
     def _log_tails(self, x: Any) -> tuple[Array, Array]:
-        x, scale, a, b = self._standard(np.maximum(x, 0.0))
-        lower = pairs.beta_prime_cdf(x / scale, a, b)
-        upper = pairs.beta_prime_cdf(scale / x, b, a)
+        if self.law.pair is pairs.normal:
+            score = (np.asarray(x, float) - self.law.m) / self.std()
+            return log_ndtr(score), log_ndtr(-score)
+        scale, *law = self._beta_prime()
+        lower = pairs.negative_binomial.cdf(np.maximum(x, 0.0) / scale, *law)
+        upper = pairs.negative_binomial.sf(np.maximum(x, 0.0) / scale, *law)
         return _with_complement(np.log(np.minimum(lower, upper)), lower < upper)
 
     @quiet
     def ppf(self, q: Any) -> Array:
-        q, scale, a, b = self._standard(q)
-        return scale * pairs.beta_prime_ppf(q, a, b)
+        """The quantile function."""
+        if self.law.pair is pairs.normal:
+            return pairs.normal.ppf(np.asarray(q, float), self.law.m, self.var())
+        scale, *law = self._beta_prime()
+        return scale * pairs.negative_binomial.ppf(q, *law)

@@ -22,12 +22,7 @@ from glmtext.arrays import Array
 from glmtext.distributions import families, special
 from glmtext.distributions.families import Family, get_family
 from glmtext.distributions.links import Link, get_link
-from glmtext.distributions.special import (
-    half_deviance,
-    per_gamma,
-    rising_remainder,
-    stirling_error,
-)
+from glmtext.distributions.special import stirling_error
 
 Rule = Callable[..., Array]
 
@@ -43,7 +38,6 @@ class Pair:
     ppf: Rule  # of (q, m, g)
     draw: Rule  # of (generator, m, g), in the shape of m and g
     stirling: Rule  # of (m, g): ln C(m, g), less its saddle-point approximation
-    deviance: Rule  # of (m, mu, m - mu): d(m; mu) / 2 to full relative accuracy
     log_marginal: Rule  # of (x, size, m, g); x is a count, or else a group mean
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -66,9 +60,9 @@ class Pair:
 
     def log_density(self, mu: Any, m: Any, g: Any) -> Array:
         """The density of mu: exp{-d(m; mu) / 2g} / V(mu), normalised."""
-        variance = self.family.variance
+        variance, deviance = self.family.variance, self.family.unit_deviance
         constant = np.log(variance(m) / (2 * np.pi * g)) / 2 - self.stirling(m, g)
-        return constant - self.deviance(m, mu, m - mu) / g - np.log(variance(mu))
+        return constant - deviance(m, mu) / (2 * g) - np.log(variance(mu))
 
 
 def update(m: Any, g: Any, mean: Any, size: Any) -> tuple[Array, Array]:
@@ -82,31 +76,32 @@ def _normal_marginal(mean: Array, size: Array, m: Array, g: Array) -> Array:
     return -(np.log(2 * np.pi * variance) + (mean - m) ** 2 / variance) / 2
 
 
+def _poisson_marginal(z: Array, size: Array, m: Array, g: Array) -> Array:
+    return special.negative_binomial_logpmf(z, size * m, g / m)
+
+
 def _gamma_marginal(mean: Array, size: Array, m: Array, g: Array) -> Array:
     """A scaled F density, which is a negative binomial one with `size` as the count."""
     expected, alpha = size * (mean * (1 + g) / m), g / (1 + g)
     return special.negative_binomial_logpmf(size, expected, alpha) + np.log(size / mean)
 
 
-def _odds_deviance(m: Array, mu: Array, residual: Array) -> Array:
-    ratio, change = (1 + m) / (1 + mu), residual / (1 + mu)
-    return half_deviance(m, mu * ratio, change) + half_deviance(1, ratio, -change)
-
-
 def _odds_marginal(z: Array, size: Array, m: Array, g: Array) -> Array:
-    """The beta negative binomial probability: likelihood times prior over posterior."""
-    mu, g_post = update(m, g, z / size, size)
-    data = special.negative_binomial_logpmf(z, size * mu, 1 / size)
-    prior = per_gamma(_odds_deviance(m, mu, g_post * (size * m - z)), g)
-    remainder = (
-        rising_remainder(z, g / m)
-        + rising_remainder(size, g)
-        - rising_remainder(z + size, g / (1 + m))
-    )
-    return data - prior + remainder + np.log((1 + m) / (1 + mu))
+    """The beta negative binomial: z successes and `size` failures, with a failure last.
+
+    The chance of success, mu / (1 + mu), is Beta(m / g, (1 + g) / g).
+    """
+    total = 1 + m + g
+    any_order = special.polya_logpmf(z, size, m / total, (1 + g) / total, g / total)
+    return any_order - np.log1p(z / size)
 
 
-def beta_prime_cdf(x: Any, a: Any, b: Any) -> Array:
+def _beta_error(a: Array, b: Array) -> Array:
+    """ln B(a, b), less what Stirling's formula makes of it."""
+    return stirling_error(a) + stirling_error(b) - stirling_error(a + b)
+
+
+def _beta_prime_cdf(x: Any, a: Any, b: Any) -> Array:
     """P(X <= x) for X ~ BetaPrime(a, b); and P(X > x) is this at (1 / x, b, a)."""
     return special.either(
         x <= 1,
@@ -116,7 +111,7 @@ def beta_prime_cdf(x: Any, a: Any, b: Any) -> Array:
     )
 
 
-def beta_prime_ppf(q: Any, a: Any, b: Any) -> Array:
+def _beta_prime_ppf(q: Any, a: Any, b: Any) -> Array:
     """The quantile of BetaPrime(a, b): p over 1 - p, each to full accuracy."""
     return sf.betaincinv(a, b, q) / sf.betainccinv(b, a, q)
 
@@ -129,7 +124,6 @@ normal = Pair(
     ppf=lambda q, m, g: m + np.sqrt(g) * sf.ndtri(q),
     draw=lambda rng, m, g: rng.normal(m, np.sqrt(g)),
     stirling=lambda m, g: 0 * g,
-    deviance=lambda m, mu, residual: residual**2 / 2,
     log_marginal=_normal_marginal,
 )
 poisson = Pair(
@@ -140,10 +134,7 @@ poisson = Pair(
     ppf=lambda q, m, g: g * sf.gammaincinv(m / g, q),
     draw=lambda rng, m, g: rng.gamma(m / g, g),
     stirling=lambda m, g: stirling_error(m / g),
-    deviance=half_deviance,
-    log_marginal=lambda z, size, m, g: special.negative_binomial_logpmf(
-        z, size * m, g / m
-    ),
+    log_marginal=_poisson_marginal,
 )
 binomial = Pair(
     families.binomial,
@@ -152,12 +143,7 @@ binomial = Pair(
     sf=lambda mu, m, g: sf.betaincc(m / g, (1 - m) / g, mu),
     ppf=lambda q, m, g: sf.betaincinv(m / g, (1 - m) / g, q),
     draw=lambda rng, m, g: rng.beta(m / g, (1 - m) / g),
-    stirling=lambda m, g: (
-        stirling_error(m / g) + stirling_error((1 - m) / g) - stirling_error(1 / g)
-    ),
-    deviance=lambda m, mu, residual: (
-        half_deviance(m, mu, residual) + half_deviance(1 - m, 1 - mu, -residual)
-    ),
+    stirling=lambda m, g: _beta_error(m / g, (1 - m) / g),
     log_marginal=special.beta_binomial_logpmf,
 )
 gamma = Pair(
@@ -168,20 +154,16 @@ gamma = Pair(
     ppf=lambda q, m, g: m / g / sf.gammainccinv(1 / g + 1, q),
     draw=lambda rng, m, g: m / g / rng.gamma(1 / g + 1),
     stirling=lambda m, g: stirling_error(1 / g),
-    deviance=lambda m, mu, residual: half_deviance(1, m / mu, -residual / mu),
     log_marginal=_gamma_marginal,
 )
 negative_binomial = Pair(
     families.negative_binomial,
     "beta prime",
-    cdf=lambda mu, m, g: beta_prime_cdf(mu, m / g, 1 / g + 1),
-    sf=lambda mu, m, g: beta_prime_cdf(1 / mu, 1 / g + 1, m / g),
-    ppf=lambda q, m, g: beta_prime_ppf(q, m / g, 1 / g + 1),
+    cdf=lambda mu, m, g: _beta_prime_cdf(mu, m / g, 1 / g + 1),
+    sf=lambda mu, m, g: _beta_prime_cdf(1 / mu, 1 / g + 1, m / g),
+    ppf=lambda q, m, g: _beta_prime_ppf(q, m / g, 1 / g + 1),
     draw=lambda rng, m, g: rng.gamma(m / g) / rng.gamma(1 / g + 1),
-    stirling=lambda m, g: (
-        stirling_error(m / g) + stirling_error(1 / g) - stirling_error((1 + m) / g)
-    ),
-    deviance=_odds_deviance,
+    stirling=lambda m, g: _beta_error(m / g, 1 / g),
     log_marginal=_odds_marginal,
 )
 
@@ -194,12 +176,12 @@ def get_pair(family: str | Family) -> Pair:
     for pair in PAIRS:
         if pair.family is family:
             return pair
-    reason = (
-        "its variance function is cubic, so the conjugate law does not have mean m, "
-        "and its variance is infinite"
-        if family is families.inverse_gaussian
-        else "only the built-in families with a quadratic variance function have one"
-    )
+    reason = "only the built-in families with a quadratic variance function have one"
+    if family is families.inverse_gaussian:
+        reason = (
+            "its variance function is cubic, so the conjugate law does not have "
+            "mean m, and its variance is infinite"
+        )
     raise ValueError(
         f"The {family.name} family has no conjugate law in (m, gamma): {reason}. "
         f"Choose one of {', '.join(pair.family.name for pair in PAIRS)}."

@@ -5,14 +5,15 @@ Stirling's formula splits each of them into a deviance, which is computed from t
 residual, and a small remainder, so that nothing large is ever subtracted.
 
 A conjugate marginal is likelihood times prior over posterior, at any value of mu.
-At the posterior mean it becomes a sum of such deviances and remainders.
+At the posterior mean it becomes a sum of such deviances and remainders. That gives
+the negative binomial, and the other laws of counts are built from it.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma, gammaln, zeta
+from scipy.special import digamma, gammaln
 
 from glmtext.arrays import Array, quiet
 
@@ -20,6 +21,8 @@ from glmtext.arrays import Array, quiet
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 LARGE = 12
 STIRLING = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1)]
+SLOPE = [b / (2 * k) for k, b in enumerate(BERNOULLI, 1)]  # of its derivatives
+BEND = [2 * k * b for k, b in enumerate(SLOPE[1:], 1)]
 ATANH = [1 / k for k in range(3, 21, 2)]
 EXP = (0, 0, 1 / 2, 1 / 6, 1 / 24, 1 / 120, 1 / 720, 1 / 5040)
 LOG = [0, 0, *(1 / k for k in range(2, 11))]  # of -log1p(-x) - x
@@ -107,11 +110,26 @@ def stirling_error(x: Any) -> Array:
     )
 
 
-def _stirling_series(c: Array) -> Array:
-    """The two derivatives in `stirling_derivatives`, for a small c."""
-    first = [(2 * k + 1) * b for k, b in enumerate(STIRLING)]
-    second = [2 * k * b for k, b in enumerate(first)][1:]
-    return np.array([_polynomial(c * c, first), c * _polynomial(c * c, second)])
+def _trigamma(x: Array) -> Array:
+    """By recurrence and series, which is several times quicker than scipy's."""
+    near = np.sum(1 / np.add.outer(np.arange(LARGE), x) ** 2, axis=0)
+    u = 1 / (x + LARGE)
+    return near + u * (1 + u * (0.5 + u * _polynomial(u * u, BERNOULLI)))
+
+
+def _stirling_slopes(c: Array) -> Array:
+    """The first two derivatives in c of `stirling_error` at 1 / c."""
+
+    def by_series(c: Array) -> Array:
+        return np.array([_polynomial(c * c, SLOPE), c * _polynomial(c * c, BEND)])
+
+    def by_digamma(c: Array) -> Array:
+        a = 1 / c
+        slope = digamma(a) - np.log(a) + c / 2
+        bend = _trigamma(a) - c - c * c / 2
+        return a * a * np.array([-slope, a * (2 * slope + a * bend)])
+
+    return either(c * LARGE <= 1, by_series, by_digamma, c)
 
 
 @quiet
@@ -123,15 +141,8 @@ def stirling_derivatives(c: Any) -> Array:
     >>> print((12 * stirling_derivatives(0)).round(12) + 0.0)
     [0. 1. 0.]
     """
-
-    def by_digamma(c: Array) -> Array:
-        a = 1 / c
-        slope, bend = digamma(a) - np.log(a) + c / 2, zeta(2, a) - c - c * c / 2
-        return np.array([-a * a * slope, a**3 * (2 * slope + a * bend)])
-
     c = np.asarray(c, float)
-    first, second = either(c * LARGE <= 1, _stirling_series, by_digamma, c)
-    return np.array([stirling_error(1 / c), first, second])
+    return np.array([stirling_error(1 / c), *_stirling_slopes(c)])
 
 
 def _factorial_remainder(z: Array) -> Array:
@@ -139,21 +150,14 @@ def _factorial_remainder(z: Array) -> Array:
     return np.where(z == 0, 0.0, stirling_error(z) + np.log(2 * np.pi * z) / 2)
 
 
-@quiet
-def rising_remainder(z: Any, c: Any) -> Array:
-    """ln (a)_z - [(a + z) ln(a + z) - a ln a - z] with a = 1 / c; 0 at c = 0.
+def _rising_remainder(z: Array, c: Array) -> Array:
+    """ln (a)_z - [(a + z) ln(a + z) - a ln a - z] with a = 1 / c; 0 at c = 0."""
+    return stirling_error(1 / c + z) - stirling_error(1 / c) - np.log1p(z * c) / 2
 
-    Examples
-    --------
-    >>> print(rising_remainder(5, 0))
-    0.0
-    """
 
-    def remainder(z: Array, c: Array) -> Array:
-        change = stirling_error(1 / c + z) - stirling_error(1 / c)
-        return change - np.log1p(z * c) / 2
-
-    return by_table(remainder, *_floats(z, c))
+def _at_mean(z: Array, alpha: Array) -> Array:
+    """The negative binomial log probability of z, when its mean is z."""
+    return by_table(_rising_remainder, z, alpha) - by_table(_factorial_remainder, z)
 
 
 @quiet
@@ -179,7 +183,7 @@ def half_deviance(z: Any, mean: Any, residual: Any, unit: Any = 0) -> Array:
     )
 
 
-def per_gamma(deviance: Array, c: Array) -> Array:
+def _over(deviance: Array, c: Array) -> Array:
     """deviance / c, for a deviance of order c^2: the limit at c = 0 is 0."""
     return deviance / np.where(c > 0, c, 1)
 
@@ -197,37 +201,13 @@ def log_rising(z: Any, c: Any) -> Array:
     """
 
     def rising(z: Array, c: Array) -> Array:
-        deviance = half_deviance(1 + z * c, 1, z * c, c)
-        return per_gamma(deviance, c) + rising_remainder(z, c)
+        return _over(half_deviance(1 + z * c, 1, z * c, c), c) + _rising_remainder(z, c)
 
     return by_table(rising, *_floats(z, c))
 
 
-def _trigamma(x: Array) -> Array:
-    """By recurrence and series, which is several times quicker than scipy's."""
-    near = sum(1 / np.square(x + j) for j in range(LARGE))
-    u = 1 / (x + LARGE)
-    return near + u * (1 + u * (0.5 + u * _polynomial(u * u, BERNOULLI)))
-
-
-def _derivatives_by_digamma(z: Array, c: Array) -> Array:
-    a = 1 / c
-    ones = a * (digamma(a + z) - digamma(a))  # the sum of 1 / (1 + j c)
-    squares = a * a * (_trigamma(a) - _trigamma(a + z))  # and of its square
-    return np.array([a * (z - ones), -a * a * (z - 2 * ones + squares)])
-
-
-def _derivatives_by_series(z: Array, c: Array) -> Array:
-    """Term by term, from the deviance and the remainders in `log_rising`."""
-    u, (g, dg) = 1 / (1 + z * c), log1p_remainder(z * c)
-    (slope, bend), start = _stirling_series(c * u), _stirling_series(c)
-    first = z * (z * g - u / 2) + (slope * u * u - start[0])
-    end = (bend * u - 2 * z * slope) * u * u * u
-    return np.array([first, z * z * (z * dg + u * u / 2) + (end - start[1])])
-
-
 @quiet
-def log_rising_derivatives(z: Any, c: Any) -> tuple[Array, Array]:
+def log_rising_derivatives(z: Any, c: Any) -> Array:
     """The first and second derivatives of `log_rising` in c, down to c = 0.
 
     They are the sums over j < z of j / (1 + j c) and of minus its square.
@@ -238,12 +218,15 @@ def log_rising_derivatives(z: Any, c: Any) -> tuple[Array, Array]:
     [  6. -14.]
     """
 
-    def both(z: Array, c: Array) -> Array:
-        small = c * LARGE <= 1
-        return either(small, _derivatives_by_series, _derivatives_by_digamma, z, c)
+    def term_by_term(z: Array, c: Array) -> Array:
+        u = 1 / (1 + z * c)
+        g, dg = log1p_remainder(z * c)
+        start, end = _stirling_slopes(c), _stirling_slopes(c * u)
+        first = z * (z * g - u / 2) + (end[0] * u * u - start[0])
+        bend = (end[1] * u - 2 * z * end[0]) * u * u * u
+        return np.array([first, z * z * (z * dg + u * u / 2) + (bend - start[1])])
 
-    first, second = by_table(both, *_floats(z, c))
-    return first, second
+    return by_table(term_by_term, *_floats(z, c))
 
 
 @quiet
@@ -259,17 +242,11 @@ def poisson_logpmf(z: Any, mean: Any) -> Array:
     return -half_deviance(z, mean, z - mean, 1) - by_table(_factorial_remainder, z)
 
 
-def _binomial(z: Array, n: Array, p: Array, q: Array, residual: Array) -> Array:
-    """The binomial log probability, given q = 1 - p and the residual z - n p."""
-    rest = np.maximum(n - z, 0)
-    top, left, right = (by_table(_factorial_remainder, x) for x in (n, z, rest))
-    yes, no = (z, n * p, residual), (rest, n * q, -residual)
-    return top - left - right - half_deviance(*yes, 1) - half_deviance(*no, 1)
-
-
 @quiet
 def binomial_logpmf(z: Any, n: Any, p: Any) -> Array:
     """The log probability of 0 <= z <= n successes in n trials.
+
+    It is that of two Poisson counts, given their sum.
 
     Examples
     --------
@@ -277,7 +254,8 @@ def binomial_logpmf(z: Any, n: Any, p: Any) -> Array:
     0.375
     """
     z, n, p = _floats(z, n, p)
-    return _binomial(z, n, p, 1 - p, z * (1 - p) - (n - z) * p)
+    both = poisson_logpmf(z, n * p) + poisson_logpmf(np.maximum(n - z, 0), n * (1 - p))
+    return both + by_table(_factorial_remainder, n)
 
 
 @quiet
@@ -294,9 +272,19 @@ def negative_binomial_logpmf(z: Any, mean: Any, alpha: Any) -> Array:
     effect = (1 + alpha * z) / spread  # the posterior mean, over `mean`
     residual = (z - mean) / spread
     data = half_deviance(z, mean * effect, residual, 1)
-    prior = per_gamma(half_deviance(1, effect, -alpha * residual, alpha), alpha)
-    remainder = rising_remainder(z, alpha) - by_table(_factorial_remainder, z)
-    return remainder - data - prior
+    prior = _over(half_deviance(1, effect, -alpha * residual, alpha), alpha)
+    return _at_mean(z, alpha) - data - prior
+
+
+def polya_logpmf(yes: Array, no: Array, p: Array, q: Array, gamma: Array) -> Array:
+    """The beta-binomial log probability of these successes and failures; q = 1 - p.
+
+    It is that of two negative binomial counts, given their sum.
+    """
+    n = np.asarray(yes + no, float)
+    successes = negative_binomial_logpmf(yes, n * p, gamma / p)
+    failures = negative_binomial_logpmf(no, n * q, gamma / q)
+    return successes + failures - _at_mean(n, np.asarray(gamma))
 
 
 @quiet
@@ -311,16 +299,6 @@ def beta_binomial_logpmf(z: Any, n: Any, m: Any, gamma: Any) -> Array:
     [0.25 0.25 0.25 0.25]
     """
     z, n, m, gamma = _floats(z, n, m, gamma)
-    rest, spread = np.maximum(n - z, 0), 1 + gamma * n
-    p, q = (m + gamma * z) / spread, (1 - m + gamma * rest) / spread  # posterior
-    residual = (z * (1 - m) - rest * m) / spread
-    shift = gamma * residual
-    prior = half_deviance(m, p, -shift, gamma) + half_deviance(1 - m, q, shift, gamma)
-    remainder = (
-        rising_remainder(z, gamma / m)
-        + rising_remainder(rest, gamma / (1 - m))
-        - rising_remainder(n, gamma)
-    )
-    value = _binomial(z, n, p, q, residual) - per_gamma(prior, gamma) + remainder
+    value = polya_logpmf(z, np.maximum(n - z, 0), m, 1 - m, gamma)
     certain = np.where(z == n * m, 0.0, -np.inf)
     return np.where((m == 0) | (m == 1), certain, value)[()]
