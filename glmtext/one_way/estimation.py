@@ -13,9 +13,9 @@ from glmtext.distributions.pairs import Pair, get_pair
 from glmtext.messages import DataError, check_choice, shown, warn
 from glmtext.one_way.fit import OneWayFit, no_variation
 from glmtext.one_way.groups import Groups, reduce_rows
-from glmtext.one_way.likelihood import Likelihood, Parameters
+from glmtext.one_way.likelihood import Parameters
 from glmtext.one_way.maximum import ENDLESS, POISSON_LIKE, Maxima
-from glmtext.one_way.moments import moment_estimates, reweighted_mean
+from glmtext.one_way.moments import moment_estimates
 
 
 @quiet
@@ -78,30 +78,37 @@ def oneway(
         frequency=frequency,
         weights=precision if isinstance(precision, str) else None,
     )
-    groups = reduce_rows(rows, pair.family)
-    _check_identified(pair, groups, lam)
-    raw = moment_estimates(pair, groups, lam)
-    likelihood = Likelihood.of(pair, groups, lam, raw.lam)
-    maxima = Maxima(likelihood)
-    if pair.family.variance(groups.cells.pooled) == 0 and pair.family.discrete:
+    groups = reduce_rows(rows, pair)
+    _check_identified(groups, lam)
+    raw = moment_estimates(groups, lam)
+    model = Maxima(groups, lam or _guess(groups, raw.lam), known=lam is not None)
+    cells = groups.cells
+    if pair.family.variance(cells.pooled) == 0 and pair.family.discrete:
         warn(no_variation(rows.response))
-        estimates, llf = Parameters(groups.cells.pooled, np.nan, lam), 0.0
+        estimates, llf = Parameters(cells.pooled, np.nan, lam), 0.0
     elif method == "ml":
-        estimates, llf = likelihood.parameters(maxima.best.point), maxima.best.value
+        estimates, llf = model.parameters(model.best.point), model.best.value
     elif 0 < raw.lam < np.inf:
-        gamma = np.clip(raw.gamma, 0, ENDLESS if pair.v2 else np.inf)
-        estimates = raw._replace(gamma=gamma)
+        m, gamma = raw.m, np.clip(raw.gamma, 0, ENDLESS if pair.v2 else np.inf)
         if pair is pairs.normal and rows.weights is not None:
-            estimates = estimates._replace(m=reweighted_mean(groups.cells, gamma))
-        possible = raw.gamma < np.inf or maxima.endless is not None
-        llf = likelihood(estimates)[0] if possible else -np.inf
+            m = np.average(cells.mean, weights=cells.count / (gamma + 1 / cells.size))
+        estimates = Parameters(m, gamma, raw.lam)
+        possible = raw.gamma < np.inf or model.endless is not None
+        llf = float(model(estimates)) if possible else -np.inf
+    elif pair.family.discrete:
+        raise DataError(POISSON_LIKE)
     else:
         raise DataError(
-            POISSON_LIKE
-            if pair.family.discrete
-            else "The moment equations give no positive precision: use method='ml'."
+            "The moment equations give no positive precision: use method='ml'."
         )
-    return OneWayFit(rows, method, float(raw.gamma), float(llf), maxima, estimates)
+    return OneWayFit(rows, method, float(raw.gamma), float(llf), model, estimates)
+
+
+def _guess(groups: Groups, moment: float) -> float:
+    """Where the search for lam starts, given its `moment` estimate."""
+    if groups.pair.family.discrete:
+        return min(moment if moment > 0 else np.inf, 10 * groups.cells.pooled)
+    return groups.df_within / groups.deviance
 
 
 def _known_precision(pair: Pair, precision: Any, exposure: Any) -> float | None:
@@ -125,13 +132,14 @@ def _known_precision(pair: Pair, precision: Any, exposure: Any) -> float | None:
     return float(precision)
 
 
-def _check_identified(pair: Pair, groups: Groups, lam: float | None) -> None:
+def _check_identified(groups: Groups, lam: float | None) -> None:
+    """Refuse data that cannot tell the parameters apart."""
     if groups.k < 2:
         raise DataError(
             "There is only one group, and the variation between groups cannot be "
             "estimated from a single one."
         )
-    if pair is pairs.binomial and groups.cells.size.max() == 1:
+    if groups.pair is pairs.binomial and groups.cells.size.max() == 1:
         raise DataError(
             "Every group has a single trial, so gamma is not identified: one trial "
             "looks the same whatever gamma is. Give trials= or group=."

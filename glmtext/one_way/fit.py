@@ -14,13 +14,13 @@ from glmtext.arrays import Array, quiet
 from glmtext.data.rows import Rows
 from glmtext.distributions.conjugates import Conjugate, conjugate
 from glmtext.distributions.families import Family
-from glmtext.distributions.pairs import Pair, update
+from glmtext.distributions.pairs import update
 from glmtext.fitting.profile import spanning
 from glmtext.inference.nesting import Structure, Variation
 from glmtext.inference.reference import Test, chi2_test
 from glmtext.inference.report import Summary, p_value
 from glmtext.messages import DataError, check_choice, check_level, listed
-from glmtext.one_way.groups import Cells, Groups
+from glmtext.one_way.groups import Cells
 from glmtext.one_way.intervals import Hyperposterior, hyperposterior
 from glmtext.one_way.likelihood import Parameters
 from glmtext.one_way.limits import Held
@@ -48,36 +48,28 @@ class OneWayFit:
     method: str
     raw_gamma: float
     llf: float
-    _maxima: Maxima
+    _model: Maxima
     _estimates: Parameters  # about the groups' origin, and all finite
-
-    @property
-    def _pair(self) -> Pair:
-        return self._maxima.model.pair
-
-    @property
-    def _groups(self) -> Groups:
-        return self._maxima.model.groups
 
     # The estimates.
 
     @property
     def family(self) -> Family:
         """The family of the observations, given their group's mean."""
-        return self._pair.family
+        return self._model.pair.family
 
     @property
     def m(self) -> float:
         """The mean of the population of groups."""
-        if self._pair.v2 > 0 and self.gamma == np.inf:
+        if self._model.pair.v2 > 0 and self.gamma == np.inf:
             return np.inf
-        return float(self._estimates.m + self._groups.origin)
+        return float(self._estimates.m + self._model.groups.origin)
 
     @property
     def gamma(self) -> float:
         """The variation between groups, Var mu / E V(mu)."""
         gamma = float(self._estimates.gamma)
-        return np.inf if self._pair.v2 and gamma > ENDLESS**0.5 else gamma
+        return np.inf if self._model.pair.v2 and gamma > ENDLESS**0.5 else gamma
 
     @property
     def precision(self) -> float:
@@ -87,7 +79,7 @@ class OneWayFit:
     @property
     def icc(self) -> float:
         """The correlation within a group; NaN if the variances are infinite."""
-        if self._pair.v2 * self.gamma >= 1:
+        if self._model.pair.v2 * self.gamma >= 1:
             return np.nan
         return float(_share(self.precision * self.gamma))
 
@@ -109,7 +101,7 @@ class OneWayFit:
     @property
     def n_groups(self) -> int:
         """The number of groups, counting repeats."""
-        return self._groups.k
+        return self._model.groups.k
 
     @property
     def aic(self) -> float:
@@ -126,16 +118,16 @@ class OneWayFit:
     @property
     def n_parameters(self) -> int:
         """m and gamma, and lam unless it is known."""
-        return 1 + len(self._maxima.model.nuisance)
+        return 1 + len(self._model.nuisance)
 
     @property
     def structure(self) -> Structure:
         """A negative binomial response is Poisson, with a gamma effect on each row."""
-        n, model, family = len(self.rows), self._maxima.model, self.family
+        n, model, family = len(self.rows), self._model, self.family
         each = groups = Factor(np.arange(n), n)
         for labels in self.rows.groups.values():
             groups = Factor(labels.codes.astype(np.intp), len(labels.categories))
-        law = "beta mean" if family.name == "binomial" else self._pair.law
+        law = "beta mean" if family.name == "binomial" else self._model.pair.law
         name, variations = family.name, [Variation(law, groups)]
         known = 1 / model.lam if model.known else None
         if name == "negative_binomial":  # `known` becomes the variance at a mean of 1
@@ -143,7 +135,7 @@ class OneWayFit:
             name, known = "poisson", known and 1 + known
             variations.append(Variation(law, each))
         bases = {"mean": Basis.of(ModelMatrix(n, (Block("1", ["1"], np.ones(n)),)))}
-        link = self._pair.link.name
+        link = self._model.pair.link.name
         return Structure(name, link, bases, variations, known, self.method, self.llf)
 
     # Inference about the parameters.
@@ -152,13 +144,14 @@ class OneWayFit:
     def _held(self) -> dict[str, Held]:
         if np.isnan(self.gamma):
             raise DataError(no_variation(self.rows.response))
-        return {name: Held(self._maxima, name) for name in PARAMETERS}
+        held = (Held(self._model, name) for name in ("m", "gamma", "signal"))
+        return dict(zip(PARAMETERS, held, strict=True))
 
     @quiet
     def test(self) -> Test:
         """The likelihood-ratio test of gamma = 0, with the boundary mixture."""
-        maxima = self._maxima
-        gain = 0 if np.isnan(self.gamma) else maxima.best.value - maxima.null.value
+        model = self._model
+        gain = 0 if np.isnan(self.gamma) else model.best.value - model.null.value
         return chi2_test(2 * gain, 1, on_edge=1)
 
     @quiet
@@ -178,14 +171,13 @@ class OneWayFit:
 
         They surround the maximum likelihood estimates, whatever the `method`.
         """
-        held, known = self._held, self._maxima.model.known
+        held, model = self._held, self._model
         m, gamma = held["m"].limits(level), held["gamma"].limits(level)
-        signal = gamma * self.precision if known else held["icc"].limits(level)
-        limits = [m + self._groups.origin, gamma, _share(signal) + 0 * self.icc]
+        signal = gamma * model.lam if model.known else held["icc"].limits(level)
+        limits = [m + model.groups.origin, gamma, _share(signal) + 0 * self.icc]
         title = None if self.method == "ml" else "by likelihood"
-        return pd.DataFrame(
-            limits, PARAMETERS, pd.Index(["lower", "upper"], name=title)
-        )
+        columns = pd.Index(["lower", "upper"], name=title)
+        return pd.DataFrame(limits, PARAMETERS, columns)
 
     @quiet
     def profile(self, name: str, values: Any = None) -> pd.Series:
@@ -198,29 +190,27 @@ class OneWayFit:
             values = spanning(name, *self.conf_int(0.995).loc[name])
         values, held = np.array(values, float, ndmin=1), self._held[name]
         own, (low, high) = {
-            "m": (values - self._groups.origin, self.family.mean_space),
+            "m": (values - self._model.groups.origin, self.family.mean_space),
             "gamma": (values, (0, np.inf)),
             "icc": (np.minimum(1 / (1 / values - 1), ENDLESS), (0, 1)),
         }[name]
         if not np.all((values >= low) & (values <= high) & np.isfinite(values)):
             raise ValueError(f"Values of {name} must lie between {low} and {high}.")
-        falls = [
-            max(held.drop(x), 0.0) if np.isfinite(x) else np.inf
-            for x in held.scaled(own)
-        ]
-        return pd.Series(falls, pd.Index(values, name=name), name="drop")
+        falls = [held.drop(x) if np.isfinite(x) else np.inf for x in held.scaled(own)]
+        return pd.Series(np.maximum(falls, 0), pd.Index(values, name=name), name="drop")
 
     # The groups.
 
     @cached_property
     def _hyperposterior(self) -> Hyperposterior:
-        return hyperposterior(self._maxima)
+        return hyperposterior(self._model)
 
     @quiet
     def group_table(self, level: float | None = 0.95) -> pd.DataFrame:
         """`groups`, with intervals at another level, or with none if it is None."""
-        groups, (m, gamma, lam) = self._groups, self._estimates
-        size, mean = groups.cells.size, groups.cells.mean / self._maxima.model.unit(lam)
+        groups = self._model.groups
+        m, gamma, lam = self._estimates
+        size, mean = groups.cells.size, groups.cells.mean / self._model.unit(lam)
         estimate = mean if np.isnan(gamma) else update(m, gamma, mean, size * lam)[0]
         columns = {
             "size": size,
@@ -255,7 +245,7 @@ class OneWayFit:
         check_level(level)
         unseen = Cells(np.zeros(1), np.zeros(1), np.ones(1))
         limits = self._hyperposterior.for_new_group().interval(unseen, level)[:, 0]
-        values = [self.m, *limits + self._groups.origin]
+        values = [self.m, *limits + self._model.groups.origin]
         return pd.Series(values, ["estimate", "lower", "upper"], name="new group")
 
     # The summary.
@@ -265,14 +255,14 @@ class OneWayFit:
         how = "maximum likelihood" if self.method == "ml" else "the method of moments"
         title = (
             f"One-way {self.family.title} model for {self.rows.response}, with "
-            f"{self._pair.law} group means, by {how}"
+            f"{self._model.pair.law} group means, by {how}"
         )
         table = pd.DataFrame({"estimate": [self.m, self.gamma, self.icc]}, PARAMETERS)
         if self.method == "ml" and not np.isnan(self.gamma):
             table[["lower 95%", "upper 95%"]] = self.conf_int()
         facts: dict[str, object] = {"groups": self.n_groups, "observations": self.nobs}
-        if self.family.support != "proportion" and self.family.name != "poisson":
-            source = "given" if self._maxima.model.known else "estimated"
+        if self.family.name not in ("binomial", "poisson"):
+            source = "given" if self._model.known else "estimated"
             column = self.rows.roles.get("weights")
             facts[f"precision ({source})"] = column or self.precision
         test = self.test()
@@ -284,26 +274,24 @@ class OneWayFit:
         return Summary(title, [table], facts, self._notes())
 
     def _notes(self) -> list[str]:
-        unused, levels = len(self.rows.frame) - len(self.rows), self.rows.levels
+        rows, by_moments = self.rows, self.method == "moments"
+        unused = len(rows.frame) - len(rows)
+        name, levels = self.family.name, rows.levels
+        edge = "The estimate of gamma is on the boundary: the groups differ"
         notes = {
-            "The estimate of gamma is on the boundary: the groups differ no more "
-            "than chance would make them.": self.gamma == 0,
-            "Moment estimates have no limits here: method='ml' gives them.": self.method
-            == "moments",
+            f"{edge} no more than chance would make them.": self.gamma == 0,
+            "Moment estimates have no limits here: method='ml' gives them.": by_moments,
             f"The moment equation gave gamma = {self.raw_gamma:.4g}.": (
-                self.method == "moments" and self.raw_gamma < 0
+                by_moments and self.raw_gamma < 0
             ),
-            "The estimate of gamma is on the boundary: the groups differ as much as "
-            "this model allows.": self.gamma == np.inf,
+            f"{edge} as much as this model allows.": self.gamma == np.inf,
             "With gamma of 1 or more the variance of mu is infinite, so there is no "
             "intraclass correlation.": np.isnan(self.icc) and self.gamma > 0,
-            no_variation(self.rows.response): np.isnan(self.gamma),
+            no_variation(rows.response): np.isnan(self.gamma),
             "The intraclass correlation is that of observations with an exposure or "
-            "precision of 1.": bool(self.rows.roles.keys() & {"exposure", "weights"}),
-            "The mean count is the precision times m.": (
-                self.family.name == "negative_binomial"
-            ),
-            f"The probability modelled is that of {listed(levels[1:])}.": bool(levels),
+            "precision of 1.": rows.roles.keys() & {"exposure", "weights"},
+            "The mean count is the precision times m.": name == "negative_binomial",
+            f"The probability modelled is that of {listed(levels[1:])}.": levels,
             f"Rows left out as incomplete or empty: {unused}.": unused > 0,
         }
         return [note for note, applies in notes.items() if applies]
@@ -322,6 +310,7 @@ def _share(signal: Any) -> Array:
 
 
 def no_variation(response: str) -> str:
+    """What to say when every count is 0, or every trial ends alike."""
     return (
         f"Column {response!r} is at the same end of its range in every row, so m is "
         "at that end too and the data say nothing of gamma."

@@ -4,7 +4,7 @@ Given the precision lam, a group's size and total are sufficient. Groups that ag
 in both are one cell, which counts several times.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ import pandas as pd
 
 from glmtext.arrays import ROWS, Array, runs
 from glmtext.data.rows import Rows, product
-from glmtext.distributions.families import Family
+from glmtext.distributions.pairs import Pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +23,6 @@ class Cells:
     size: Array
     total: Array
     count: Array
-
-    def __len__(self) -> int:
-        return len(self.size)
 
     @cached_property
     def mean(self) -> Array:
@@ -39,7 +36,7 @@ class Cells:
 
     def blocks(self, points: int) -> list["Cells"]:
         """In runs whose arithmetic, at so many points, stays in the cache."""
-        parts = runs(len(self), max(3 * ROWS // points, 500))
+        parts = runs(len(self.size), max(3 * ROWS // points, 500))
         return [Cells(self.size[r], self.total[r], self.count[r]) for r in parts]
 
 
@@ -53,10 +50,41 @@ def tally(size: Array, total: Array, count: Array) -> tuple[Cells, Array]:
     return Cells(sizes[i], totals[j], np.bincount(codes, count)), codes
 
 
+class Densities:
+    """The sum of the log densities of some cells, as a function of lam.
+
+    Continuous cells are each taken at their own mean, which leaves out the deviance.
+    Counts are all taken at one mean, which cancels between rows and their totals.
+    """
+
+    def __init__(self, pair: Pair, *parts: Cells) -> None:
+        size, total, count = np.hstack([(x.size, x.total, x.count) for x in parts])
+        self.family: Any = pair.family
+        if self.family.discrete:
+            self.terms = tally(size, total, count)[0]
+            self.mean, self.constant = parts[0].pooled, 0.0
+        else:  # but for a constant, it is as if each mean were 1
+            codes, sizes = pd.factorize(size)
+            self.terms = Cells(sizes, sizes, np.bincount(codes, count))
+            self.mean = 1.0
+            self.constant = -count @ np.log(self.family.variance(total / size)) / 2
+
+    def __call__(self, lam: Any) -> Array:
+        lam, value = np.reshape(lam, (-1, 1)), self.constant
+        unit = lam if self.family.discrete else 1
+        for x in self.terms.blocks(len(lam)):
+            each = self.family.log_density(
+                x.mean / unit, self.mean / unit, lam * x.size
+            )
+            value = value + each @ x.count
+        return value
+
+
 @dataclass(frozen=True, eq=False)
 class Groups:
     """The rows, the groups that they fall in, and the groups' cells."""
 
+    pair: Pair
     origin: float  # taken from normal data, whose leading digits may all agree
     rows: Cells  # one for each row
     cells: Cells
@@ -74,19 +102,35 @@ class Groups:
         """The number of rows beyond the first of each group."""
         return round(self.rows.count.sum()) - self.k
 
+    @cached_property
+    def deviance(self) -> float:
+        """Of continuous rows about their groups' means."""
+        each = self.pair.family.unit_deviance(self.rows.mean, self.fitted)
+        return (self.rows.count * self.rows.size) @ each
 
-def reduce_rows(rows: Rows, family: Family) -> Groups:
+    @cached_property
+    def _densities(self) -> Densities:
+        totals = replace(self.cells, count=-self.cells.count)
+        return Densities(self.pair, self.rows, totals)
+
+    def within(self, lam: Any) -> Array:
+        """The log density of the rows given the totals: theirs less the totals'."""
+        deviance = 0 if self.pair.family.discrete else self.deviance
+        return self._densities(lam) - np.ravel(lam) * deviance / 2
+
+
+def reduce_rows(rows: Rows, pair: Pair) -> Groups:
     """Add up the rows of each group. Without a grouping, each row is a group."""
     size = product(rows.trials, rows.exposure, rows.weights) * np.ones(len(rows))
-    origin = float(np.mean(rows.y)) if family.support == "real" else 0.0
+    origin = float(np.mean(rows.y)) if pair.family.support == "real" else 0.0
     total = (rows.y - origin) * rows.precision
-    total = np.rint(total) if family.discrete else total
+    total = np.rint(total) if pair.family.discrete else total
     each = Cells(size, total, rows.repeats)
     if not rows.groups:
         cells, cell = tally(size, total, rows.repeats)
-        return Groups(origin, each, cells, rows.index, cell, each.mean)
+        return Groups(pair, origin, each, cells, rows.index, cell, each.mean)
     ((name, group),) = rows.groups.items()
     size, total = (np.bincount(group.codes, rows.repeats * x) for x in (size, total))
     cells, cell = tally(size, total, np.ones(len(size)))
     labels = group.categories.rename(name)
-    return Groups(origin, each, cells, labels, cell, (total / size)[group.codes])
+    return Groups(pair, origin, each, cells, labels, cell, (total / size)[group.codes])

@@ -19,16 +19,16 @@ both ends. Its prior for ln gamma is the square root of that above. And m gets n
 of its own, since the law of mu may be too skewed to be widened.
 """
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import softmax
 
 from glmtext.arrays import Array
 from glmtext.distributions import pairs
 from glmtext.one_way.groups import Cells
-from glmtext.one_way.likelihood import CENTRE, PRECISION, SPREAD, Likelihood
+from glmtext.one_way.likelihood import CENTRE, PRECISION, SPREAD
 from glmtext.one_way.maximum import RUNG, Maxima, Peaks, climb
 from glmtext.one_way.mixtures import mixture_quantiles
 
@@ -37,19 +37,21 @@ NODES = 14
 DEPTH = 7.0  # how far the log posterior falls before the rest is neglected
 
 
-@dataclass(frozen=True, eq=False)
 class Hyperposterior:
-    """Points in the likelihood's coordinates, with their probabilities."""
+    """Points, their probabilities, and the variance of CENTRE at each."""
 
-    likelihood: Likelihood
-    points: Array
-    weights: Array
-    variance: Array  # of the coordinate CENTRE, at each point
+    def __init__(
+        self, model: Maxima, points: Array, weights: Array, variance: Array
+    ) -> None:
+        kept = weights > 1e-4 * weights.sum()  # the rest are too light to matter
+        self.model = model
+        self.points, self.variance = points[kept], variance[kept]
+        self.weights = weights[kept] / weights[kept].sum()
 
     def interval(self, cells: Cells, level: float) -> Array:
         """Lower and upper limits for each cell's mu; size 0 stands for a new group."""
         tails = np.array([(1 - level) / 2, (1 + level) / 2])
-        pair, weights = self.likelihood.pair, self.weights
+        pair, weights = self.model.pair, self.weights
         limits = [
             mixture_quantiles(pair, tails, weights, *self._laws(block))
             for block in cells.blocks(2 * len(weights))
@@ -65,19 +67,19 @@ class Hyperposterior:
 
     def for_new_group(self) -> "Hyperposterior":
         """With the flatter prior, and with nodes for m unless it is well known."""
-        model, points, variance = self.likelihood, self.points, self.variance
+        model, points, variance = self.model, self.points, self.variance
         weights = self.weights / np.sqrt(_prior(model, points[:, SPREAD]))
         if variance.max() > 1e-3:
-            change = np.linspace(-6, 6, 17)[:, None, None] * np.eye(3)[CENTRE]
-            points = (points + change * np.sqrt(variance)[:, None]).reshape(-1, 3)
-            height = np.fmax(_log_posterior(model, points), -np.inf)
+            change = np.outer(np.linspace(-6, 6, 17), np.sqrt(variance))
+            points = (points + change[..., None] * np.eye(3)[CENTRE]).reshape(-1, 3)
+            height = np.fmax(_log_posterior(model, points[:, None]), -np.inf)
             weights = (softmax(height.reshape(17, -1), axis=0) * weights).ravel()
             variance = np.zeros(len(points))
-        return _trimmed(model, points, weights, variance)
+        return Hyperposterior(model, points, weights, variance)
 
     def _laws(self, cells: Cells) -> tuple[Array, Array]:
         """The posterior m and gamma, with cells in rows and nodes in columns."""
-        model = self.likelihood
+        model = self.model
         m, gamma, lam = model.parameters(self.points)
         size = lam * cells.size[:, None]
         mean = np.nan_to_num(cells.mean)[:, None] / model.unit(lam)
@@ -87,30 +89,20 @@ class Hyperposterior:
         return m_post, gamma_post + doubt / model.pair.family.variance(m_post)
 
 
-def _trimmed(
-    model: Likelihood, points: Array, weights: Array, variance: Array
-) -> Hyperposterior:
-    """Without the nodes that are too light to matter."""
-    kept = weights > 1e-4 * weights.sum()
-    return Hyperposterior(
-        model, points[kept], weights[kept] / weights[kept].sum(), variance[kept]
-    )
-
-
-def _slope(model: Likelihood, m: Array) -> Array:
+def _slope(model: Maxima, m: Array) -> Array:
     """The derivative of m in the coordinate CENTRE."""
     return model.scale * model.pair.link.derivative(model.pair.link.link(m))
 
 
-def _log_posterior(model: Likelihood, points: Array, run: int = 1) -> Array:
-    """Given the spread."""
-    values = model.parameters(points)
-    centre = values.m / model.stretch(values.gamma)
+def _log_posterior(model: Maxima, clusters: Array) -> Array:
+    """Given the spread, at clusters of points."""
+    lam = model.lam * np.exp(clusters[..., PRECISION])
+    centre = model.mean(clusters[..., CENTRE]) / model.unit(lam)
     jeffreys = _slope(model, centre) / np.sqrt(model.pair.family.variance(centre))
-    return model.near(points, run) + np.log(jeffreys)
+    return model.near(clusters) + np.log(jeffreys)
 
 
-def _prior(model: Likelihood, v: Array) -> Array:
+def _prior(model: Maxima, v: Array) -> Array:
     """The prior density of ln gamma, at these spreads."""
     cells, signal = model.cells, model.signal(v)
     order = np.argsort(cells.size)
@@ -122,22 +114,22 @@ def _prior(model: Likelihood, v: Array) -> Array:
     return signal / (KNEE + typical * signal) / (KNEE + signal / wide)
 
 
-def _grid(maxima: Maxima) -> tuple[Peaks, Array]:
+def _grid(model: Maxima) -> tuple[Peaks, Array]:
     """Modes at evenly spaced spreads that span the posterior, and their weights."""
-    model, peaks, width = maxima.model, maxima.ladder, RUNG
     posterior = partial(_log_posterior, model)
 
     def log_prior(v: Array) -> Array:
         return np.log(_prior(model, v) / np.tanh(v))
 
     if model.groups.k > 500 and model.pair.family.variance(model.cells.pooled):
-        top = maxima.inside
+        top = model.inside
         error = top.covariance[SPREAD, SPREAD] ** 0.5
         if error < 0.04 * np.tanh(top.point[SPREAD]):  # two nodes will do
             starts = top.point + np.outer([-error, error], np.eye(3)[SPREAD])
             return climb(posterior, starts, model.nuisance, 0.1), np.full(2, 0.5)
+    peaks, width = model.ladder, RUNG
     v = peaks.point[:, SPREAD]
-    height = log_prior(np.maximum(v, RUNG / 2)) - maxima.behind
+    height = log_prior(np.maximum(v, RUNG / 2)) - model.behind
     for _ in range(20):
         kept = v[height > height.max() - DEPTH]
         low, high = max(kept[0] - width, 0), kept[-1] + width
@@ -150,27 +142,23 @@ def _grid(maxima: Maxima) -> tuple[Peaks, Array]:
     return peaks, softmax(height)
 
 
-def _over_precision(model: Likelihood, modes: Peaks, weights: Array) -> list[Array]:
-    """Split each node into Gauss-Hermite nodes in ln lam, with the centre to match.
+def hyperposterior(model: Maxima) -> Hyperposterior:
+    """The posterior of m, gamma and lam.
 
-    The mean of ln lam lies below the mode by its variance: half for the skewness of
-    a log-gamma law, and half for the degree of freedom that m takes.
+    If lam is unknown, each mode is split into Gauss-Hermite nodes in ln lam, with the
+    centre to match. The mean of ln lam lies below the mode by its variance: half for
+    the skewness of a log-gamma law, and half for the degree of freedom that m takes.
     """
-    covariance = modes.covariance
-    doubt = covariance[:, 1, 1]
-    nodes, shares = np.polynomial.hermite_e.hermegauss(3 if doubt.max() > 1e-3 else 1)
-    change = nodes[:, None] * np.sqrt(doubt) - np.minimum(doubt, 0.5)
-    direction = np.zeros_like(modes.point)
-    direction[:, [CENTRE, PRECISION]] = covariance[:, 1] / doubt[:, None]
-    points = modes.point + change[..., None] * direction
-    variance = covariance[:, 0, 0] - covariance[:, 0, 1] ** 2 / doubt
-    variance = variance * np.exp(-change * (not model.pair.family.discrete))
-    return [points.reshape(-1, 3), np.outer(shares, weights).ravel(), variance.ravel()]
-
-
-def hyperposterior(maxima: Maxima) -> Hyperposterior:
-    """The posterior of m, gamma and lam."""
-    model, (modes, weights) = maxima.model, _grid(maxima)
-    if model.known:
-        return _trimmed(model, modes.point, weights, modes.covariance[:, 0, 0])
-    return _trimmed(model, *_over_precision(model, modes, weights))
+    modes, weights = _grid(model)
+    points, covariance = modes.point, modes.covariance
+    variance = covariance[:, 0, 0]
+    if not model.known:
+        shared, doubt = covariance[:, 1].T
+        nodes, shares = hermegauss(3 if doubt.max() > 1e-3 else 1)
+        change = nodes[:, None] * np.sqrt(doubt) - np.minimum(doubt, 0.5)
+        moves = np.stack([change * shared / doubt, 0 * change, change], axis=-1)
+        points = (points + moves).reshape(-1, 3)
+        weights = np.outer(shares, weights).ravel()
+        power = 0 if model.pair.family.discrete else 1  # of 1 / lam in the variance
+        variance = ((variance - shared**2 / doubt) * np.exp(-power * change)).ravel()
+    return Hyperposterior(model, points, weights, variance)

@@ -5,8 +5,7 @@ spreads. Its values are accurate to nearly all their digits, so that differences
 good derivatives, and all the rungs are climbed in one `search` of their sum.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from copy import copy
 from functools import cache, cached_property, partial
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmtext.algebra.gram import Gram, positive_power
-from glmtext.arrays import Array
+from glmtext.arrays import Array, Function
 from glmtext.distributions import pairs
 from glmtext.fitting.newton import Point
 from glmtext.fitting.search import search
@@ -68,26 +67,22 @@ def _stencil(p: int) -> tuple[Array, Array]:
     return offsets, np.vstack([np.linalg.pinv(on_axis), np.linalg.pinv(squares / 2)]).T
 
 
-def climb(
-    f: Callable[[Array, int], Array], starts: Array, free: list[int], tolerance: float
-) -> Peaks:
-    """The maximum from each start, as the `free` coordinates move.
-
-    `f` takes the points of every stencil, and the number in each.
-    """
-    points, p, axes = np.array(starts, ndmin=2), len(free), np.eye(3)[free]
-    (offsets, weights), each = _stencil(p), np.eye(len(points))[:, None, :, None]
+def climb(f: Function, starts: Array, free: list[int], tolerance: float) -> Peaks:
+    """The maximum of `f` from each start, as the `free` coordinates move."""
+    points, p = np.array(starts, ndmin=2), len(free)
+    offsets, weights = _stencil(p)
+    cluster = offsets @ np.eye(3)[free]
 
     def evaluate(theta: Array, near: Point | None) -> Point:
         points[:, free] = theta.reshape(-1, p)
-        values = f((points[:, None] + offsets @ axes).reshape(-1, 3), len(offsets))
-        values = values.reshape(len(points), -1)
+        values = f(points[:, None] + cluster)
         slopes = (values - values[:, :1]) @ weights
         score, blocks = slopes[:, :p], -slopes[:, p:].reshape(-1, p, p)
-        matrix = (each * blocks[:, :, None]).reshape(len(theta), -1)
+        diagonal = np.einsum("ab,aij->aibj", np.eye(len(points)), blocks)
+        information = Gram(diagonal.reshape(len(theta), -1))
         state = Peaks(points.copy(), values[:, 0], blocks), score
         deviance = -2 * values[:, 0].sum()
-        return Point(theta, deviance, score.ravel(), Gram(matrix), state=state)
+        return Point(theta, deviance, score.ravel(), information, state=state)
 
     top = search(evaluate, points[:, free].ravel(), strides=2.0, tolerance=tolerance)
     last, score = top.state
@@ -96,32 +91,33 @@ def climb(
     return Peaks(points, last.value + gain, last.information)
 
 
-def _starts(model: Likelihood, v: Array) -> Array:
-    """Starting points at these spreads, which are exact for normal data."""
-    cells, family = model.cells, model.pair.family
-    weight = cells.count * cells.size / (1 + model.signal(v)[:, None] * cells.size)
-    mean, log_lam = weight @ cells.mean / weight.sum(axis=1), 0 * v
-    if family.discrete:  # keep away from the ends of the mean space
-        half = 0.5 / (cells.count @ cells.size)
-        mean = np.clip(mean, half, family.mean_space[1] - half)
-    elif not model.known:
-        between = (weight * family.unit_deviance(cells.mean, mean[:, None])).sum(axis=1)
-        n = model.groups.df_within + model.groups.k
-        log_lam = np.log(n / (model.within.deviance + between) / model.lam)
-    return np.column_stack([model.link(mean), v, log_lam])
+class Maxima(Likelihood):
+    """The likelihood with its maxima, each found when it is first needed."""
 
+    @property
+    def step(self) -> int:
+        """The ladder uses one cell in so many."""
+        return 1 + (len(self.cells.size) - 1) // SAMPLE
 
-class Maxima:
-    """Those of one likelihood, each found when it is first needed."""
-
-    def __init__(self, model: Likelihood) -> None:
-        self.model, self.step = model, -(-len(model.cells) // SAMPLE)
-
-    def climb(self, starts: Array, free: list[int], **held: Any) -> Peaks:
-        """The highest maximum from these starts, with any m or gamma `held`."""
-        tolerance = 1e-9 * min(self.model.groups.k, 1e6)
-        peaks = climb(partial(self.model.near, **held), starts, free, tolerance)
+    def highest(self, starts: Array, free: list[int], **held: Any) -> Peaks:
+        """The highest maximum from these starts, with any parameter `held`."""
+        tolerance = 1e-9 * min(self.groups.k, 1e6)
+        peaks = climb(partial(self.near, **held), starts, free, tolerance)
         return peaks.take(peaks.value.argmax())
+
+    def _starts(self, cells: Cells, v: Array) -> Array:
+        """Starting points at these spreads, which are exact for normal data."""
+        groups, family = self.groups, self.pair.family
+        weight = cells.count * cells.size / (1 + self.signal(v)[:, None] * cells.size)
+        mean = weight @ cells.mean / weight.sum(axis=1)
+        lam = np.full(len(v), self.lam)
+        if family.discrete:  # keep away from the ends of the mean space
+            half = 0.5 / (cells.count @ cells.size)
+            mean = np.clip(mean, half, family.mean_space[1] - half)
+        elif not self.known:
+            between = np.vecdot(weight, family.unit_deviance(cells.mean, mean[:, None]))
+            lam = (groups.df_within + groups.k) / (groups.deviance + between)
+        return np.column_stack([self.link(mean), v, np.log(lam / self.lam)])
 
     @cached_property
     def ladder(self) -> Peaks:
@@ -129,20 +125,22 @@ class Maxima:
 
         Of very many cells it uses a sample, and is then only a guide.
         """
-        model, cells, gamma = self.model, self.model.cells, 1.0
+        cells, k = self.cells, self.groups.k
         every = slice(None, None, self.step)
-        count = cells.count[every] * model.groups.k / cells.count[every].sum()
+        count = cells.count[every] * k / cells.count[every].sum()
         some = Cells(cells.size[every], cells.total[every], count)
-        if not model.pair.v2:
-            gamma = np.ptp(cells.mean) ** (2 if model.pair is pairs.normal else 1)
-        top = model.spread(100 * max(model.lam * gamma, 1 / cells.size.min()))
-        v, model = np.arange(0, top + RUNG, RUNG), replace(model, cells=some)
-        starts = _starts(model, v)
-        if model.pair is pairs.gamma and some.mean.min() < some.pooled / 20:
+        power = 2 if self.pair is pairs.normal else 1
+        gamma = 1 if self.pair.v2 else np.ptp(cells.mean) ** power
+        top = self.spread(100 * max(self.lam * gamma, 1 / cells.size.min()))
+        v = np.arange(0, top + RUNG, RUNG)
+        starts = self._starts(some, v)
+        if self.pair is pairs.gamma and some.mean.min() < some.pooled / 20:
             starts = np.vstack([starts, starts])  # a tiny mean makes a peak of its own
             starts[len(v) :, CENTRE] = -np.log(np.mean(1 / some.mean))
-        loose = 0.1 * model.groups.k ** (1 / 3)  # the last step is taken on trust
-        peaks = climb(model.near, starts, model.nuisance, loose)
+        sampled = copy(self)
+        sampled.cells = some
+        loose = 0.1 * k ** (1 / 3)  # the last step is taken on trust
+        peaks = climb(sampled.near, starts, self.nuisance, loose)
         winner = peaks.value.reshape(-1, len(v)).argmax(axis=0)
         return peaks.take(winner * len(v) + np.arange(len(v)))
 
@@ -154,43 +152,42 @@ class Maxima:
     @cached_property
     def null(self) -> Peaks:
         """With gamma = 0."""
-        return self.climb(self.ladder.point[0], self.model.nuisance)
+        return self.highest(self.ladder.point[0], self.nuisance)
 
     @cached_property
     def endless(self) -> Peaks | None:
         """As gamma grows without end, if the likelihood survives that."""
-        model = self.model
-        all_or_none = model.pair.v2 < 0 and not np.any(model.cells.mean % 1)
-        if self.behind[-1] > 10 or not (model.pair.v2 > 0 or all_or_none):
+        all_or_none = self.pair.v2 < 0 and not np.any(self.cells.mean % 1)
+        if self.behind[-1] > 10 or not (self.pair.v2 > 0 or all_or_none):
             return None
-        start = self.ladder.along([model.spread(ENDLESS * model.lam)])
-        return self.climb(start, model.nuisance)
+        start = self.ladder.along([self.spread(ENDLESS * self.lam)])
+        return self.highest(start, self.nuisance)
 
     @cached_property
     def inside(self) -> Peaks:
         """The highest of the hills that the ladder shows."""
-        behind, around = self.behind, np.r_[np.inf, self.behind, np.inf]
-        starts = self.ladder.point[behind <= np.minimum(around[:-2], around[2:])]
+        around = np.r_[np.inf, self.behind, np.inf]
+        starts = self.ladder.point[self.behind <= np.minimum(around[:-2], around[2:])]
         starts[:, SPREAD] = np.maximum(starts[:, SPREAD], OFF_ZERO)
-        peak = self.climb(starts, sorted([*self.model.nuisance, SPREAD]))
+        peak = self.highest(starts, sorted([*self.nuisance, SPREAD]))
         peak.point[SPREAD] = abs(peak.point[SPREAD])
         return peak
 
     @cached_property
     def poisson(self) -> float:
         """The height as a negative binomial lam grows, and m and gamma sink to 0."""
-        model, (centre, v, _) = self.model, self.inside.point
-        variance = 0 if model.known else self.inside.covariance[PRECISION, PRECISION]
-        if variance < 0.06 or not model.pair.family.discrete:  # too far to matter
+        centre, v, _ = self.inside.point
+        variance = 0 if self.known else self.inside.covariance[PRECISION, PRECISION]
+        if variance < 0.06 or not self.pair.family.discrete:  # too far to matter
             return -np.inf
-        start = np.array([centre, max(v, OFF_ZERO), np.log(ENDLESS / model.lam)])
-        return self.climb(start, [CENTRE, SPREAD]).value
+        start = np.array([centre, max(v, OFF_ZERO), np.log(ENDLESS / self.lam)])
+        return self.highest(start, [CENTRE, SPREAD]).value
 
     @cached_property
     def best(self) -> Peaks:
         """The highest of all. A tie goes to an end of the range of gamma."""
         best = self.inside
-        slack = min(1e-9 * self.model.groups.k, 1e-6) + 1e-14 * abs(best.value)
+        slack = min(1e-9 * self.groups.k, 1e-6) + 1e-14 * abs(best.value)
         for end in (self.endless, self.null if self.behind[0] < 2 else None):
             if end is not None and end.value >= best.value - slack:
                 best = end

@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from glmtext.arrays import Array
-from glmtext.distributions import pairs
 from glmtext.distributions.pairs import Pair
 from glmtext.messages import ConvergenceError
 
@@ -12,40 +11,35 @@ from glmtext.messages import ConvergenceError
 REACH = {"identity": (-np.inf, np.inf), "logit": (-700.0, 36.0), "log": (-700.0, 700.0)}
 
 
-def mixture_quantiles(
-    pair: Pair, q: Array, weights: Array, m: Array, gamma: Array
-) -> Array:
-    """Quantiles q of the mixture of conjugate laws in each row of m and gamma.
+def mixture_quantiles(pair: Pair, q: Array, w: Array, m: Array, g: Array) -> Array:
+    """Quantiles q of the conjugate laws in each row of m and g, mixed with weights w.
 
-    Newton's method on the scale of the link, kept inside a bracket by bisection.
+    It starts at that of one law with the mixture's moments. Newton's method, on the
+    scale of the link, then takes strides that may grow, and is kept in a bracket.
     """
-    link, reach = pair.link, REACH[pair.link.name]
-    q, row = np.repeat(q, len(m)), np.tile(np.arange(len(m)), len(q))
-    centre, variance = m @ weights, pair.family.variance
-    between = (m - centre[:, None]) ** 2 @ weights / variance(centre)
-    centre, total = centre[row], (gamma @ weights + between)[row]
+    link, variance = pair.link, pair.family.variance
+    shape = len(q), len(m)
+    q, m, g = np.repeat(q, len(m)), np.vstack([m] * len(q)), np.vstack([g] * len(q))
+    centre = m @ w
+    total = g @ w + (m - centre[:, None]) ** 2 @ w / variance(centre)
     unit = np.sqrt(total * variance(centre)) / link.derivative(link.link(centre))
-    x = np.clip(link.link(pair.ppf(q, centre, total)), *reach)
-    low, high = (np.full(len(q), end) for end in reach)
-    stride = unit.copy() if pair is pairs.normal else np.minimum(unit, 1)
-    active = np.arange(len(q))
-    for _ in range(200):
-        now, law = x[active], (m[row[active]], gamma[row[active]])
-        mu, slope = link.inverse(now), link.derivative(now)
-        p = pair.cdf(mu[:, None], *law) @ weights
-        density = np.exp(pair.log_density(mu[:, None], *law)) @ weights * slope
-        below = p < q[active]
-        low[active[below]], high[active[~below]] = now[below], now[~below]
-        score = ndtri(p)  # nearly linear in x
-        gap = ndtri(q[active]) - score
+    stride = unit if link.name == "identity" else np.minimum(unit, 1)
+    x = np.clip(link.link(pair.ppf(q, centre, total)), *REACH[link.name])
+    low, high = (np.full(len(x), end) for end in REACH[link.name])
+    rows = np.arange(len(x))  # those that have not converged
+    for count in range(1, 200):
+        now = x[rows]
+        at = link.inverse(now)[:, None], m[rows], g[rows]
+        score = ndtri(np.minimum(pair.cdf(*at) @ w, 1))  # nearly linear in x
+        density = np.exp(pair.log_density(*at)) @ w * link.derivative(now)
+        gap = ndtri(q[rows]) - score
+        low[rows[gap > 0]], high[rows[gap < 0]] = now[gap > 0], now[gap < 0]
         step = gap * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi) / density
-        wild = ~(np.abs(step) <= 4 * stride[active])
-        stride[active[wild]] *= 4
-        new = now + np.where(wild, np.where(below, 1, -1) * stride[active], step)
-        inside = (new >= low[active]) & (new <= high[active])
-        x[active] = np.where(inside, new, (low[active] + high[active]) / 2)
-        close = inside & ~wild & (np.abs(gap) < 3e-3)  # the step just taken squares it
-        active = active[~(close | (np.abs(x[active] - now) <= 1e-6 * unit[active]))]
-        if not len(active):
-            return link.inverse(x).reshape(-1, len(m))
+        new = now + np.sign(gap) * np.fmin(abs(step), stride[rows] * 4.0**count)
+        inside = (new >= low[rows]) & (new <= high[rows])
+        x[rows] = np.where(inside, new, (low[rows] + high[rows]) / 2)
+        close = (x[rows] == now + step) & (abs(gap) < 3e-3)  # the step squares the gap
+        rows = rows[~(close | (abs(x[rows] - now) <= 1e-6 * unit[rows]))]
+        if not len(rows):
+            return link.inverse(x).reshape(shape)
     raise ConvergenceError("The limits of a group's interval could not be found.")
