@@ -114,26 +114,6 @@ def _with_complement(tail: Array, is_lower: Array) -> tuple[Array, Array]:
     return np.where(is_lower, tail, other), np.where(is_lower, other, tail)
 
 
-def _summation_rule(middle: Array) -> tuple[Array, Array]:
-    """Points and weights that sum a smooth function from 0 to each `middle`.
-
-    A term at the middle counts half. Beyond TERMS the sum is an integral, by Euler
-    and Maclaurin, whose Gauss-Legendre panels double in width to suit any scale.
-    """
-    steps = np.arange(min(middle.max(), TERMS) + 1)
-    weights = np.clip(middle + 0.5 - steps, 0, 1)
-    if middle.max() > TERMS:
-        is_long = middle > TERMS
-        weights[is_long[:, 0], -2:] = 23 / 24, 1 / 24
-        doublings = np.arange(np.log2(middle.max() / (TERMS - 0.5)) + 1)
-        edges = np.minimum((TERMS - 0.5) * 2**doublings, middle)[..., None]
-        half = np.where(is_long[..., None], np.diff(edges, axis=1) / 2, 0)
-        far = (edges[:, :-1] + half * (1 + NODES)).reshape(len(middle), -1)
-        steps = np.hstack([np.broadcast_to(steps, weights.shape), far])
-        weights = np.hstack([weights, (half * SHARES).reshape(far.shape)])
-    return np.minimum(steps, middle), weights
-
-
 class GroupTotal(Marginal):
     """The negative binomial, Polya or beta negative binomial law of a count."""
 
@@ -154,24 +134,42 @@ class GroupTotal(Marginal):
         """P(Z = z)."""
         return np.exp(self.logpmf(z))
 
-    def _log_sum(self, low: Array, high: Array, *law: Array) -> Array:
-        """ln P(low <= Z <= high), working from each end to the middle."""
-        steps, weights = _summation_rule((high - low) / 2)
-        z = np.hstack([low + steps, high - steps])
-        terms = self.law.pair.log_marginal(z, *law) + np.tile(np.log(weights), 2)
-        return logsumexp(terms, axis=1)
+    def _short_sum(self, low: Array, high: Array, *law: Array) -> Array:
+        """ln P(low <= Z <= high), term by term."""
+        z = low + np.arange(np.max(high - low) + 1)
+        terms = self.law.pair.log_marginal(np.minimum(z, high), *law)
+        return logsumexp(np.where(z <= high, terms, -np.inf), axis=1)
+
+    def _long_sum(self, low: Array, high: Array, *law: Array) -> Array:
+        """Euler-Maclaurin from each end: some terms, and an integral to the middle.
+
+        Its Gauss-Legendre panels double in width, to suit any scale of variation.
+        """
+        middle = (high - low) / 2
+        doublings = np.arange(np.log2(middle.max() / (TERMS - 0.5)) + 1)
+        edges = np.minimum((TERMS - 0.5) * 2**doublings, middle)[..., None]
+        half = np.diff(edges, axis=1) / 2
+        far = (edges[:, :-1] + half * (1 + NODES)).reshape(len(low), -1)
+        near = np.arange(TERMS + 1), np.r_[np.ones(TERMS - 1), 23 / 24, 1 / 24]
+        terms = [
+            self.law.pair.log_marginal(z, *law) + np.log(weights)
+            for steps, weights in (near, (far, (half * SHARES).reshape(far.shape)))
+            for z in (low + steps, high - steps)
+        ]
+        return logsumexp(np.hstack(terms), axis=1)
 
     def _log_tail(self, z: Array, is_lower: Array, *law: Array) -> Array:
-        """ln P(Z <= z) or ln P(Z > z). Sums of like lengths are done together."""
+        """ln P(Z <= z) where `is_lower`, and ln P(Z > z) elsewhere."""
         size, m, gamma = law
         # No tail is heavier than 1 / z, so nothing is left this far out.
         beyond = 2.0**50 * (1 + z + size * (m + gamma))
         low = np.where(is_lower, 0, z + 1)
         high = np.where(is_lower, z, np.minimum(self._top(size), beyond))
-        order = np.argsort(high - low)
-        total = np.empty(len(z))
-        for block in (order[run] for run in runs(len(z), BLOCK)):
-            total[block] = self._log_sum(*(x[block, None] for x in (low, high, *law)))
+        total, is_short = np.empty(len(z)), high - low <= 2 * TERMS
+        for chosen, add in ((is_short, self._short_sum), (~is_short, self._long_sum)):
+            rows = np.flatnonzero(chosen)
+            for block in (rows[run] for run in runs(len(rows), BLOCK)):
+                total[block] = add(*(x[block, None] for x in (low, high, *law)))
         return total
 
     @quiet
@@ -223,18 +221,18 @@ class GroupMean(Marginal):
         return np.exp(self.logpdf(mean))
 
     def _beta_prime(self) -> tuple[Array, Array, Array]:
-        """A gamma mean's scale, and the m and gamma of its beta prime law."""
+        """A gamma mean's scale, and the two shapes of its beta prime law."""
         gamma = np.maximum(self.law.gamma, 1e-24 / (1 + self.size))  # 0 to all digits
-        return self.law.m / (gamma * self.size), gamma * self.size, gamma
+        return self.law.m / (gamma * self.size), self.size, 1 / gamma + 1
 
     @quiet
     def _log_tails(self, x: Any) -> tuple[Array, Array]:
         if self.law.pair is pairs.normal:
             score = (np.asarray(x, float) - self.law.m) / self.std()
             return log_ndtr(score), log_ndtr(-score)
-        scale, *law = self._beta_prime()
-        lower = pairs.negative_binomial.cdf(np.maximum(x, 0.0) / scale, *law)
-        upper = pairs.negative_binomial.sf(np.maximum(x, 0.0) / scale, *law)
+        scale, a, b = self._beta_prime()
+        lower = pairs.beta_prime_cdf(np.maximum(x, 0.0) / scale, a, b)
+        upper = pairs.beta_prime_cdf(scale / np.maximum(x, 0.0), b, a)
         return _with_complement(np.log(np.minimum(lower, upper)), lower < upper)
 
     @quiet
@@ -242,5 +240,5 @@ class GroupMean(Marginal):
         """The quantile function."""
         if self.law.pair is pairs.normal:
             return pairs.normal.ppf(np.asarray(q, float), self.law.m, self.var())
-        scale, *law = self._beta_prime()
-        return scale * pairs.negative_binomial.ppf(q, *law)
+        scale, a, b = self._beta_prime()
+        return scale * pairs.beta_prime_ppf(q, a, b)

@@ -91,9 +91,9 @@ def _odds_marginal(z: Array, size: Array, m: Array, g: Array) -> Array:
 
     The chance of success, mu / (1 + mu), is Beta(m / g, (1 + g) / g).
     """
-    total = 1 + m + g
-    any_order = special.polya_logpmf(z, size, m / total, (1 + g) / total, g / total)
-    return any_order - np.log1p(z / size)
+    n, total = z + size, 1 + m + g
+    any_order = special.polya_logpmf(z, size, n, m / total, (1 + g) / total, g / total)
+    return any_order + np.log(size / n)
 
 
 def _beta_error(a: Array, b: Array) -> Array:
@@ -101,7 +101,7 @@ def _beta_error(a: Array, b: Array) -> Array:
     return stirling_error(a) + stirling_error(b) - stirling_error(a + b)
 
 
-def _beta_prime_cdf(x: Any, a: Any, b: Any) -> Array:
+def beta_prime_cdf(x: Any, a: Any, b: Any) -> Array:
     """P(X <= x) for X ~ BetaPrime(a, b); and P(X > x) is this at (1 / x, b, a)."""
     return special.either(
         x <= 1,
@@ -111,7 +111,7 @@ def _beta_prime_cdf(x: Any, a: Any, b: Any) -> Array:
     )
 
 
-def _beta_prime_ppf(q: Any, a: Any, b: Any) -> Array:
+def beta_prime_ppf(q: Any, a: Any, b: Any) -> Array:
     """The quantile of BetaPrime(a, b): p over 1 - p, each to full accuracy."""
     return sf.betaincinv(a, b, q) / sf.betainccinv(b, a, q)
 
@@ -159,9 +159,9 @@ gamma = Pair(
 negative_binomial = Pair(
     families.negative_binomial,
     "beta prime",
-    cdf=lambda mu, m, g: _beta_prime_cdf(mu, m / g, 1 / g + 1),
-    sf=lambda mu, m, g: _beta_prime_cdf(1 / mu, 1 / g + 1, m / g),
-    ppf=lambda q, m, g: _beta_prime_ppf(q, m / g, 1 / g + 1),
+    cdf=lambda mu, m, g: beta_prime_cdf(mu, m / g, 1 / g + 1),
+    sf=lambda mu, m, g: beta_prime_cdf(1 / mu, 1 / g + 1, m / g),
+    ppf=lambda q, m, g: beta_prime_ppf(q, m / g, 1 / g + 1),
     draw=lambda rng, m, g: rng.gamma(m / g) / rng.gamma(1 / g + 1),
     stirling=lambda m, g: _beta_error(m / g, 1 / g),
     log_marginal=_odds_marginal,

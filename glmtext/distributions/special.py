@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma, gammaln
+from scipy.special import digamma, gammaln, zeta
 
 from glmtext.arrays import Array, quiet
 
@@ -110,26 +110,9 @@ def stirling_error(x: Any) -> Array:
     )
 
 
-def _trigamma(x: Array) -> Array:
-    """By recurrence and series, which is several times quicker than scipy's."""
-    near = np.sum(1 / np.add.outer(np.arange(LARGE), x) ** 2, axis=0)
-    u = 1 / (x + LARGE)
-    return near + u * (1 + u * (0.5 + u * _polynomial(u * u, BERNOULLI)))
-
-
-def _stirling_slopes(c: Array) -> Array:
-    """The first two derivatives in c of `stirling_error` at 1 / c."""
-
-    def by_series(c: Array) -> Array:
-        return np.array([_polynomial(c * c, SLOPE), c * _polynomial(c * c, BEND)])
-
-    def by_digamma(c: Array) -> Array:
-        a = 1 / c
-        slope = digamma(a) - np.log(a) + c / 2
-        bend = _trigamma(a) - c - c * c / 2
-        return a * a * np.array([-slope, a * (2 * slope + a * bend)])
-
-    return either(c * LARGE <= 1, by_series, by_digamma, c)
+def _stirling_series(c: Array) -> Array:
+    """The two derivatives in `stirling_derivatives`, for a small c."""
+    return np.array([_polynomial(c * c, SLOPE), c * _polynomial(c * c, BEND)])
 
 
 @quiet
@@ -141,8 +124,15 @@ def stirling_derivatives(c: Any) -> Array:
     >>> print((12 * stirling_derivatives(0)).round(12) + 0.0)
     [0. 1. 0.]
     """
+
+    def by_digamma(c: Array) -> Array:
+        a = 1 / c
+        slope, bend = digamma(a) - np.log(a) + c / 2, zeta(2, a) - c - c * c / 2
+        return np.array([-a * a * slope, a**3 * (2 * slope + a * bend)])
+
     c = np.asarray(c, float)
-    return np.array([stirling_error(1 / c), *_stirling_slopes(c)])
+    first, second = either(c * LARGE <= 1, _stirling_series, by_digamma, c)
+    return np.array([stirling_error(1 / c), first, second])
 
 
 def _factorial_remainder(z: Array) -> Array:
@@ -206,6 +196,31 @@ def log_rising(z: Any, c: Any) -> Array:
     return by_table(rising, *_floats(z, c))
 
 
+def _trigamma(x: Array) -> Array:
+    """By recurrence and series, which is several times quicker than scipy's."""
+    near = sum(1 / np.square(x + j) for j in range(LARGE))
+    u = 1 / (x + LARGE)
+    return near + u * (1 + u * (0.5 + u * _polynomial(u * u, BERNOULLI)))
+
+
+def _derivatives_by_digamma(z: Array, c: Array) -> Array:
+    """Which is quick, but cancels if c is small."""
+    a = 1 / c
+    ones = a * (digamma(a + z) - digamma(a))  # the sum of 1 / (1 + j c)
+    squares = a * a * (_trigamma(a) - _trigamma(a + z))  # and of its square
+    return np.array([a * (z - ones), -a * a * (z - 2 * ones + squares)])
+
+
+def _derivatives_by_series(z: Array, c: Array) -> Array:
+    """Term by term, from the deviance and the remainders in `log_rising`."""
+    u = 1 / (1 + z * c)
+    g, dg = log1p_remainder(z * c)
+    (slope, bend), start = _stirling_series(c * u), _stirling_series(c)
+    first = z * (z * g - u / 2) + (slope * u * u - start[0])
+    end = (bend * u - 2 * z * slope) * u * u * u
+    return np.array([first, z * z * (z * dg + u * u / 2) + (end - start[1])])
+
+
 @quiet
 def log_rising_derivatives(z: Any, c: Any) -> Array:
     """The first and second derivatives of `log_rising` in c, down to c = 0.
@@ -218,15 +233,11 @@ def log_rising_derivatives(z: Any, c: Any) -> Array:
     [  6. -14.]
     """
 
-    def term_by_term(z: Array, c: Array) -> Array:
-        u = 1 / (1 + z * c)
-        g, dg = log1p_remainder(z * c)
-        start, end = _stirling_slopes(c), _stirling_slopes(c * u)
-        first = z * (z * g - u / 2) + (end[0] * u * u - start[0])
-        bend = (end[1] * u - 2 * z * end[0]) * u * u * u
-        return np.array([first, z * z * (z * dg + u * u / 2) + (bend - start[1])])
+    def both(z: Array, c: Array) -> Array:
+        small = c * LARGE <= 1
+        return either(small, _derivatives_by_series, _derivatives_by_digamma, z, c)
 
-    return by_table(term_by_term, *_floats(z, c))
+    return by_table(both, *_floats(z, c))
 
 
 @quiet
@@ -276,15 +287,14 @@ def negative_binomial_logpmf(z: Any, mean: Any, alpha: Any) -> Array:
     return _at_mean(z, alpha) - data - prior
 
 
-def polya_logpmf(yes: Array, no: Array, p: Array, q: Array, gamma: Array) -> Array:
-    """The beta-binomial log probability of these successes and failures; q = 1 - p.
+def polya_logpmf(yes: Any, no: Any, n: Any, p: Any, q: Any, gamma: Any) -> Array:
+    """The beta-binomial log probability, given n = yes + no and q = 1 - p.
 
     It is that of two negative binomial counts, given their sum.
     """
-    n = np.asarray(yes + no, float)
     successes = negative_binomial_logpmf(yes, n * p, gamma / p)
     failures = negative_binomial_logpmf(no, n * q, gamma / q)
-    return successes + failures - _at_mean(n, np.asarray(gamma))
+    return successes + failures - _at_mean(*_floats(n, gamma))
 
 
 @quiet
@@ -299,6 +309,6 @@ def beta_binomial_logpmf(z: Any, n: Any, m: Any, gamma: Any) -> Array:
     [0.25 0.25 0.25 0.25]
     """
     z, n, m, gamma = _floats(z, n, m, gamma)
-    value = polya_logpmf(z, np.maximum(n - z, 0), m, 1 - m, gamma)
+    value = polya_logpmf(z, np.maximum(n - z, 0), n, m, 1 - m, gamma)
     certain = np.where(z == n * m, 0.0, -np.inf)
     return np.where((m == 0) | (m == 1), certain, value)[()]

@@ -123,19 +123,20 @@ class OneWayFit:
     @property
     def structure(self) -> Structure:
         """A negative binomial response is Poisson, with a gamma effect on each row."""
-        n, model, family = len(self.rows), self._model, self.family
+        n, model = len(self.rows), self._model
         each = groups = Factor(np.arange(n), n)
         for labels in self.rows.groups.values():
             groups = Factor(labels.codes.astype(np.intp), len(labels.categories))
-        law = "beta mean" if family.name == "binomial" else self._model.pair.law
-        name, variations = family.name, [Variation(law, groups)]
+        name = self.family.name
+        law = "beta mean" if name == "binomial" else model.pair.law
+        variations = [Variation(law, groups)]
         known = 1 / model.lam if model.known else None
         if name == "negative_binomial":  # `known` becomes the variance at a mean of 1
             law = "gamma" if self.rows.exposure is None else "gamma over exposure"
             name, known = "poisson", known and 1 + known
             variations.append(Variation(law, each))
         bases = {"mean": Basis.of(ModelMatrix(n, (Block("1", ["1"], np.ones(n)),)))}
-        link = self._model.pair.link.name
+        link = model.pair.link.name
         return Structure(name, link, bases, variations, known, self.method, self.llf)
 
     # Inference about the parameters.

@@ -70,13 +70,12 @@ class Densities:
             self.constant = -count @ np.log(self.family.variance(total / size)) / 2
 
     def __call__(self, lam: Any) -> Array:
-        lam, value = np.reshape(lam, (-1, 1)), self.constant
+        lam = np.reshape(lam, (-1, 1))
+        value = np.full(len(lam), self.constant)
         unit = lam if self.family.discrete else 1
         for x in self.terms.blocks(len(lam)):
-            each = self.family.log_density(
-                x.mean / unit, self.mean / unit, lam * x.size
-            )
-            value = value + each @ x.count
+            at = x.mean / unit, self.mean / unit, lam * x.size
+            value += self.family.log_density(*at) @ x.count
         return value
 
 

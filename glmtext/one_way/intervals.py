@@ -38,14 +38,12 @@ DEPTH = 7.0  # how far the log posterior falls before the rest is neglected
 
 
 class Hyperposterior:
-    """Points, their probabilities, and the variance of CENTRE at each."""
+    """The points `at`, their `weights`, and the variance `var` of CENTRE at each."""
 
-    def __init__(
-        self, model: Maxima, points: Array, weights: Array, variance: Array
-    ) -> None:
+    def __init__(self, model: Maxima, at: Array, weights: Array, var: Array) -> None:
         kept = weights > 1e-4 * weights.sum()  # the rest are too light to matter
         self.model = model
-        self.points, self.variance = points[kept], variance[kept]
+        self.points, self.variance = at[kept], var[kept]
         self.weights = weights[kept] / weights[kept].sum()
 
     def interval(self, cells: Cells, level: float) -> Array:
@@ -105,9 +103,7 @@ def _log_posterior(model: Maxima, clusters: Array) -> Array:
 def _prior(model: Maxima, v: Array) -> Array:
     """The prior density of ln gamma, at these spreads."""
     cells, signal = model.cells, model.signal(v)
-    order = np.argsort(cells.size)
-    middle = np.cumsum(cells.count[order]) >= cells.count.sum() / 2
-    typical = cells.size[order][np.argmax(middle)]
+    typical = np.quantile(cells.size, 0.5, weights=cells.count, method="inverted_cdf")
     wide = model.lam if model.pair.v2 else np.inf  # the signal at gamma_0
     if model.pair is pairs.poisson:
         wide = max(cells.pooled, 1 / typical)

@@ -98,7 +98,8 @@ class Likelihood:
             value = value + self.pair.log_marginal(x, size, m, gamma) @ block.count
         return value.reshape(np.shape(parameters.m))
 
-    def _within(self, lam: Array) -> Array | float:
+    def _within(self, lam: Array) -> Any:
+        """The log density of the rows given their totals."""
         return self.constant if self.known else self.groups.within(lam)
 
     def near(self, clusters: Array, **held: float) -> Array:
