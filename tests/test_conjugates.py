@@ -202,3 +202,14 @@ def test_parameters_broadcast():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("family", COUNTS)
+def test_a_density_far_above_a_tiny_mean(family):
+    a, mu = 1e-20 / G, 0.5
+    theirs = {
+        "poisson": stats.gamma(a, scale=G),
+        "binomial": stats.beta(a, 1 / G),
+        "negative_binomial": stats.betaprime(a, 1 / G + 1),
+    }[family]
+    close(gt.conjugate(family, 1e-20, G).logpdf(mu), theirs.logpdf(mu))

@@ -116,3 +116,10 @@ def test_the_interval_for_a_new_group_covers(family, m, gamma):
         fit = gt.oneway("y", {"y": y, "n": 2 * SIZES}, family, **{role: "n"})
         coverage.append(np.diff(law.cdf(fit.new_group()[1:])))
     assert 0.93 < np.mean(coverage) < 0.98
+
+
+def test_a_new_group_is_refused_when_m_may_be_beyond_any_float():
+    data = {"y": [2040.33209, 494.199944, 2.08893785, 1.16289164, 63.408465, 46.306734]}
+    fit = gt.oneway("y", data | {"g": [0, 0, 1, 1, 2, 2]}, "gamma", group="g")
+    with pytest.raises(gt.ConvergenceError, match="could not be found"):
+        fit.new_group()

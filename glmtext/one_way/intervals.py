@@ -70,7 +70,8 @@ class Hyperposterior:
         if variance.max() > 1e-3:
             change = np.outer(np.linspace(-6, 6, 17), np.sqrt(variance))
             points = (points + change[..., None] * np.eye(3)[CENTRE]).reshape(-1, 3)
-            height = np.fmax(_log_posterior(model, points[:, None]), -np.inf)
+            height = _log_posterior(model, points[:, None])
+            height[~np.isfinite(height)] = -np.inf  # where m is beyond any float
             weights = (softmax(height.reshape(17, -1), axis=0) * weights).ravel()
             variance = np.zeros(len(points))
         return Hyperposterior(model, points, weights, variance)

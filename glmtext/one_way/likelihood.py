@@ -44,7 +44,7 @@ class Likelihood:
         self.groups, self.pair, self.cells = groups, groups.pair, groups.cells
         self.lam = lam
         self.known = known
-        self.constant = groups.within(lam) if known and groups.df_within else 0.0
+        self.constant = groups.within(lam)[0] if known and groups.df_within else 0.0
         self.nuisance = [CENTRE] if known else [CENTRE, PRECISION]
         self.largest = self.cells.size.max()
         self.scale = 1.0  # the unit of CENTRE

@@ -68,7 +68,10 @@ def _stencil(p: int) -> tuple[Array, Array]:
 
 
 def climb(f: Function, starts: Array, free: list[int], tolerance: float) -> Peaks:
-    """The maximum of `f` from each start, as the `free` coordinates move."""
+    """The maximum from each start, as the `free` coordinates move.
+
+    `f` is given a cluster of points about each start, and its values are differenced.
+    """
     points, p = np.array(starts, ndmin=2), len(free)
     offsets, weights = _stencil(p)
     cluster = offsets @ np.eye(3)[free]
