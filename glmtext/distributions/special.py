@@ -5,7 +5,8 @@ Stirling's formula splits each of them into a deviance, which is computed from t
 residual, and a small remainder, so that nothing large is ever subtracted.
 
 A conjugate marginal is likelihood times prior over posterior, at any value of mu.
-At the posterior mean it becomes a sum of such deviances and remainders.
+At the posterior mean it becomes a sum of such deviances and remainders. That gives
+the negative binomial, and the other laws of counts are built from it.
 """
 
 from collections.abc import Callable
@@ -20,6 +21,8 @@ from glmtext.arrays import Array, quiet
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 LARGE = 12
 STIRLING = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1)]
+SLOPE = [b / (2 * k) for k, b in enumerate(BERNOULLI, 1)]  # of its derivatives
+BEND = [2 * k * b for k, b in enumerate(SLOPE[1:], 1)]
 ATANH = [1 / k for k in range(3, 21, 2)]
 EXP = (0, 0, 1 / 2, 1 / 6, 1 / 24, 1 / 120, 1 / 720, 1 / 5040)
 LOG = [0, 0, *(1 / k for k in range(2, 11))]  # of -log1p(-x) - x
@@ -109,9 +112,7 @@ def stirling_error(x: Any) -> Array:
 
 def _stirling_series(c: Array) -> Array:
     """The two derivatives in `stirling_derivatives`, for a small c."""
-    first = [(2 * k + 1) * b for k, b in enumerate(STIRLING)]
-    second = [2 * k * b for k, b in enumerate(first)][1:]
-    return np.array([_polynomial(c * c, first), c * _polynomial(c * c, second)])
+    return np.array([_polynomial(c * c, SLOPE), c * _polynomial(c * c, BEND)])
 
 
 @quiet
@@ -139,21 +140,14 @@ def _factorial_remainder(z: Array) -> Array:
     return np.where(z == 0, 0.0, stirling_error(z) + np.log(2 * np.pi * z) / 2)
 
 
-@quiet
-def rising_remainder(z: Any, c: Any) -> Array:
-    """ln (a)_z - [(a + z) ln(a + z) - a ln a - z] with a = 1 / c; 0 at c = 0.
+def _rising_remainder(z: Array, c: Array) -> Array:
+    """ln (a)_z - [(a + z) ln(a + z) - a ln a - z] with a = 1 / c; 0 at c = 0."""
+    return stirling_error(1 / c + z) - stirling_error(1 / c) - np.log1p(z * c) / 2
 
-    Examples
-    --------
-    >>> print(rising_remainder(5, 0))
-    0.0
-    """
 
-    def remainder(z: Array, c: Array) -> Array:
-        change = stirling_error(1 / c + z) - stirling_error(1 / c)
-        return change - np.log1p(z * c) / 2
-
-    return by_table(remainder, *_floats(z, c))
+def _at_mean(z: Array, alpha: Array) -> Array:
+    """The negative binomial log probability of z, when its mean is z."""
+    return by_table(_rising_remainder, z, alpha) - by_table(_factorial_remainder, z)
 
 
 @quiet
@@ -179,7 +173,7 @@ def half_deviance(z: Any, mean: Any, residual: Any, unit: Any = 0) -> Array:
     )
 
 
-def per_gamma(deviance: Array, c: Array) -> Array:
+def _over(deviance: Array, c: Array) -> Array:
     """deviance / c, for a deviance of order c^2: the limit at c = 0 is 0."""
     return deviance / np.where(c > 0, c, 1)
 
@@ -197,8 +191,7 @@ def log_rising(z: Any, c: Any) -> Array:
     """
 
     def rising(z: Array, c: Array) -> Array:
-        deviance = half_deviance(1 + z * c, 1, z * c, c)
-        return per_gamma(deviance, c) + rising_remainder(z, c)
+        return _over(half_deviance(1 + z * c, 1, z * c, c), c) + _rising_remainder(z, c)
 
     return by_table(rising, *_floats(z, c))
 
@@ -211,6 +204,7 @@ def _trigamma(x: Array) -> Array:
 
 
 def _derivatives_by_digamma(z: Array, c: Array) -> Array:
+    """Which is quick, but cancels if c is small."""
     a = 1 / c
     ones = a * (digamma(a + z) - digamma(a))  # the sum of 1 / (1 + j c)
     squares = a * a * (_trigamma(a) - _trigamma(a + z))  # and of its square
@@ -219,7 +213,8 @@ def _derivatives_by_digamma(z: Array, c: Array) -> Array:
 
 def _derivatives_by_series(z: Array, c: Array) -> Array:
     """Term by term, from the deviance and the remainders in `log_rising`."""
-    u, (g, dg) = 1 / (1 + z * c), log1p_remainder(z * c)
+    u = 1 / (1 + z * c)
+    g, dg = log1p_remainder(z * c)
     (slope, bend), start = _stirling_series(c * u), _stirling_series(c)
     first = z * (z * g - u / 2) + (slope * u * u - start[0])
     end = (bend * u - 2 * z * slope) * u * u * u
@@ -227,7 +222,7 @@ def _derivatives_by_series(z: Array, c: Array) -> Array:
 
 
 @quiet
-def log_rising_derivatives(z: Any, c: Any) -> tuple[Array, Array]:
+def log_rising_derivatives(z: Any, c: Any) -> Array:
     """The first and second derivatives of `log_rising` in c, down to c = 0.
 
     They are the sums over j < z of j / (1 + j c) and of minus its square.
@@ -242,8 +237,7 @@ def log_rising_derivatives(z: Any, c: Any) -> tuple[Array, Array]:
         small = c * LARGE <= 1
         return either(small, _derivatives_by_series, _derivatives_by_digamma, z, c)
 
-    first, second = by_table(both, *_floats(z, c))
-    return first, second
+    return by_table(both, *_floats(z, c))
 
 
 @quiet
@@ -259,17 +253,11 @@ def poisson_logpmf(z: Any, mean: Any) -> Array:
     return -half_deviance(z, mean, z - mean, 1) - by_table(_factorial_remainder, z)
 
 
-def _binomial(z: Array, n: Array, p: Array, q: Array, residual: Array) -> Array:
-    """The binomial log probability, given q = 1 - p and the residual z - n p."""
-    rest = np.maximum(n - z, 0)
-    top, left, right = (by_table(_factorial_remainder, x) for x in (n, z, rest))
-    yes, no = (z, n * p, residual), (rest, n * q, -residual)
-    return top - left - right - half_deviance(*yes, 1) - half_deviance(*no, 1)
-
-
 @quiet
 def binomial_logpmf(z: Any, n: Any, p: Any) -> Array:
     """The log probability of 0 <= z <= n successes in n trials.
+
+    It is that of two Poisson counts, given their sum.
 
     Examples
     --------
@@ -277,7 +265,8 @@ def binomial_logpmf(z: Any, n: Any, p: Any) -> Array:
     0.375
     """
     z, n, p = _floats(z, n, p)
-    return _binomial(z, n, p, 1 - p, z * (1 - p) - (n - z) * p)
+    both = poisson_logpmf(z, n * p) + poisson_logpmf(np.maximum(n - z, 0), n * (1 - p))
+    return both + by_table(_factorial_remainder, n)
 
 
 @quiet
@@ -294,9 +283,18 @@ def negative_binomial_logpmf(z: Any, mean: Any, alpha: Any) -> Array:
     effect = (1 + alpha * z) / spread  # the posterior mean, over `mean`
     residual = (z - mean) / spread
     data = half_deviance(z, mean * effect, residual, 1)
-    prior = per_gamma(half_deviance(1, effect, -alpha * residual, alpha), alpha)
-    remainder = rising_remainder(z, alpha) - by_table(_factorial_remainder, z)
-    return remainder - data - prior
+    prior = _over(half_deviance(1, effect, -alpha * residual, alpha), alpha)
+    return _at_mean(z, alpha) - data - prior
+
+
+def polya_logpmf(yes: Any, no: Any, n: Any, p: Any, q: Any, gamma: Any) -> Array:
+    """The beta-binomial log probability, given n = yes + no and q = 1 - p.
+
+    It is that of two negative binomial counts, given their sum.
+    """
+    successes = negative_binomial_logpmf(yes, n * p, gamma / p)
+    failures = negative_binomial_logpmf(no, n * q, gamma / q)
+    return successes + failures - _at_mean(*_floats(n, gamma))
 
 
 @quiet
@@ -311,16 +309,6 @@ def beta_binomial_logpmf(z: Any, n: Any, m: Any, gamma: Any) -> Array:
     [0.25 0.25 0.25 0.25]
     """
     z, n, m, gamma = _floats(z, n, m, gamma)
-    rest, spread = np.maximum(n - z, 0), 1 + gamma * n
-    p, q = (m + gamma * z) / spread, (1 - m + gamma * rest) / spread  # posterior
-    residual = (z * (1 - m) - rest * m) / spread
-    shift = gamma * residual
-    prior = half_deviance(m, p, -shift, gamma) + half_deviance(1 - m, q, shift, gamma)
-    remainder = (
-        rising_remainder(z, gamma / m)
-        + rising_remainder(rest, gamma / (1 - m))
-        - rising_remainder(n, gamma)
-    )
-    value = _binomial(z, n, p, q, residual) - per_gamma(prior, gamma) + remainder
+    value = polya_logpmf(z, np.maximum(n - z, 0), n, m, 1 - m, gamma)
     certain = np.where(z == n * m, 0.0, -np.inf)
     return np.where((m == 0) | (m == 1), certain, value)[()]
