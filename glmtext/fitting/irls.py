@@ -5,12 +5,11 @@ That is the weighted regression of the working response eta + u / w on X,
 written for the change in the coefficients. The loop names no family.
 """
 
-from collections.abc import Callable
-
 from glmtext.arrays import Array
 from glmtext.fitting.newton import (
     FREE,
     NO_MAXIMUM,
+    Evaluate,
     Hold,
     Point,
     begin,
@@ -23,20 +22,24 @@ MAX_STEPS = 300
 QUICK = 15  # a fit that takes more steps than this may be separated
 
 
-def irls(model: Callable[..., Point], start: Array, hold: Hold = FREE) -> Point:
+def irls(model: Evaluate, start: Array, hold: Hold = FREE) -> Point:
     """Maximise the likelihood: step, halve and test."""
-    point = begin(model, model(start), hold)
+    point = begin(model, model(start, None), hold)
     for count in range(MAX_STEPS):
         # Regress the working response on X, with weights W.
         step = newton_step(point, hold)
         # Stop if that promises almost no fall in deviance.
         if step @ point.score <= negligible(point, count):
-            if count < QUICK and point.exact:
-                return point.moved(step)
-            return halve(model, point, step)
+            return last_step(model, point, step, count)
         # Otherwise shorten the step until the deviance falls.
         point = halve(model, point, step)
     raise ConvergenceError(NO_MAXIMUM)
+
+
+def last_step(model: Evaluate, point: Point, step: Array, count: int) -> Point:
+    """It is taken on trust, unless the fit was slow or lies close to a wall."""
+    trusted = count < QUICK and point.exact
+    return point.moved(step) if trusted else halve(model, point, step)
 
 
 def negligible(point: Point, count: int) -> float:

@@ -147,7 +147,7 @@ class Averaged:
             rho = centre + width * logit(share)
             theta[places] = np.copysign(np.arccosh(np.exp(rho / 2)), theta[places])
             with suppress(ConvergenceError, np.linalg.LinAlgError):  # no mass there
-                best = objective.maximise(theta, hold, near, 0.01)
+                best = objective.maximise(theta, hold, near, 0.2)
                 logdet = made_positive(objective.precision(best), still).logdet
                 density = np.exp(rho) / (5 + np.expm1(rho))  # 1 / (5 + phi / pivot)
                 if not is_linear(objective.model):  # and a factor 1 / (5 + Var v)

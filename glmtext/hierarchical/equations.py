@@ -24,6 +24,8 @@ from glmtext.fitting.newton import Point, made_positive
 from glmtext.hierarchical.prior import Prior
 from glmtext.messages import ConvergenceError
 
+ROUGHLY = 1e-4  # a slack for a mode that only says where to put the nodes
+
 
 class Effects(NamedTuple):
     """What one evaluation of an integral leaves for the next."""
@@ -43,10 +45,11 @@ def is_linear(model: Model) -> bool:
     return additive and rows.family is families.normal
 
 
-def solve_equations(rows: Model, prior: Prior, start: Array) -> Point:
+def solve_equations(rows: Model, prior: Prior, start: Array, slack: float = 0) -> Point:
     """Solve the HGLM equations by the GLM's own loop.
 
     The design of `rows` is [X, Z], or Z alone if X beta is among what is known.
+    The last step may promise a fall in deviance of `slack` for each effect.
     """
     fixed = len(start) - prior.design.width  # beta has no pseudo-observations
 
@@ -57,6 +60,7 @@ def solve_equations(rows: Model, prior: Prior, start: Array) -> Point:
             deviance=data.deviance - 2 * loglik.sum(),
             score=data.score + score,
             information=data.information.plus(weight),
+            tolerance=data.tolerance + slack * len(loglik),
             unit=1.0,
             safe=lambda: rows.safe(coef).plus(weight),
         )
@@ -67,14 +71,16 @@ def solve_equations(rows: Model, prior: Prior, start: Array) -> Point:
     return irls(augmented, start)
 
 
-def find_mode(model: Model, prior: Prior, theta: Array, last: Effects | None) -> Point:
+def find_mode(
+    model: Model, prior: Prior, theta: Array, last: Any, slack: float = 0
+) -> Point:
     """The effects given theta, starting from where the last mode would have moved."""
     rows = model.given(prior.design, *model.predictors(theta))
     if last is not None and not is_linear(model):
         moved = last.v - last.pull @ (theta - last.theta)[: last.pull.shape[1]]
         with suppress(ConvergenceError):  # that suited very different parameters
-            return solve_equations(rows, prior, prior.carried(moved, last.prior))
-    return solve_equations(rows, prior, np.zeros(prior.design.width))
+            return solve_equations(rows, prior, prior.carried(moved, last.prior), slack)
+    return solve_equations(rows, prior, np.zeros(prior.design.width), slack)
 
 
 def joint_information(

@@ -46,7 +46,8 @@ def first_guess(
     elif rows.link is links.log and len(dense) and np.all(dense[0] == 1):
         theta[0] -= spread / 2
     for k in model.roots:  # the effects will explain some of the overdispersion
-        theta[k] = max(0.7 * abs(theta[k]), 0.2 * model.strides[k])
+        left = theta[k] ** 2 - spread * (1 / 4 if rows.link is links.logit else 1)
+        theta[k] = np.sqrt(max(left, theta[k] ** 2 / 3, model.strides[k] ** 2 / 25))
     return np.concatenate([theta, *roots]), pivots
 
 

@@ -16,7 +16,7 @@ from glmtext.algebra.gram import Gram
 from glmtext.arrays import Array
 from glmtext.fitting.model import Model
 from glmtext.fitting.newton import Point
-from glmtext.hierarchical.equations import Effects, find_mode
+from glmtext.hierarchical.equations import ROUGHLY, Effects, find_mode
 from glmtext.hierarchical.information import centred
 from glmtext.hierarchical.prior import Prior
 from glmtext.hierarchical.quadrature import SIZES, Integrand, branches
@@ -35,7 +35,7 @@ class Nested:
 
     def __call__(self, model: Model, prior: Prior, theta: Array, last: Any) -> Point:
         """The rules are refined afresh whenever the dispersions have moved much."""
-        mode, z = find_mode(model, prior, theta, last), prior.design
+        mode, z = find_mode(model, prior, theta, last, ROUGHLY), prior.design
         v, (eta, *others) = mode.theta, model.predictors(theta)
         predictors = [eta + z.predictor(v), *others]
         weight = model.counted(model.likelihood(*predictors, full=False).weight[0, 0])

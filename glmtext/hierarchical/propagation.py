@@ -20,7 +20,7 @@ from glmtext.algebra.gram import Gram
 from glmtext.arrays import Array, runs
 from glmtext.fitting.model import Model
 from glmtext.fitting.newton import Point
-from glmtext.hierarchical.equations import Effects, find_mode
+from glmtext.hierarchical.equations import ROUGHLY, Effects, find_mode
 from glmtext.hierarchical.information import add_spreads, average_information
 from glmtext.hierarchical.prior import Prior
 from glmtext.hierarchical.quadrature import CACHE, rule
@@ -71,7 +71,8 @@ class Sites:
 
 def propagate(model: Model, prior: Prior, theta: Array, last: Any) -> Point:
     """At its fixed point, the score is the posterior mean of the score of h."""
-    v, z, n = find_mode(model, prior, theta, last).theta, prior.design, len(model)
+    v = find_mode(model, prior, theta, last, ROUGHLY).theta
+    z, n = prior.design, len(model)
     eta, *others = model.predictors(theta)
     eta = eta + z.predictor(v)
     # Start from Laplace's quadratics, altered as much as they were last time.
@@ -83,7 +84,7 @@ def propagate(model: Model, prior: Prior, theta: Array, last: Any) -> Point:
         Sites(eta, *of_rows + changes[0]),
         Sites(v, *of_effects + changes[1]),
     )
-    blocks = [(at, model.likelihood.take(at)) for at in runs(n, CACHE // 8)]
+    blocks = [(at, model.likelihood.take(at)) for at in runs(n, CACHE // 12)]
     damping, moved, further = 1.0, np.inf, []
     for sweep in range(200):
         # Solve the HGLM equations for the posterior that the quadratics imply.

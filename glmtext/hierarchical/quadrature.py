@@ -26,7 +26,7 @@ from glmtext.messages import ConvergenceError
 
 #: The rules, in the order that they are tried. The last is never affordable.
 SIZES: Any = (5, 7, 9, 12, 16, 22, 30, 40, 61, 101, 171, 301, 601, 1201, 2401, np.inf)
-CACHE = 40_000  # nodes times rows that stay in the processor's cache
+CACHE = 60_000  # nodes times rows that stay in the processor's cache
 MOST = 3e7  # and that fit in memory
 
 

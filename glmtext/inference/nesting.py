@@ -12,6 +12,7 @@ from glmtext.arrays import Array, quiet
 from glmtext.data.rows import Rows, product
 from glmtext.inference.anova import Submodel, f_test, submodel
 from glmtext.inference.reference import Test, chi2_test, f_tail
+from glmtext.inference.report import number
 from glmtext.messages import DataError
 
 
@@ -150,6 +151,7 @@ def _test_of_terms(
     if tested == df:
         shown = f"{error_df:.3g}" if error_df < 1e3 else f"{error_df:.0f}"
         how = f"F with {shown} residual df" if error_df < np.inf else "chi-squared"
+        how = how if fit.quasi else how.replace("F", f"F = {number(ratio)}")
         return Test(ratio if fit.quasi else statistic, df, pvalue, how)
     rest = max(statistic - (middle.deviance - full.deviance) / fit.pearson_scale, 0)
     test = chi2_test(rest + min(chdtri(tested, pvalue), statistic), df, on_edge)

@@ -48,7 +48,8 @@ def _table(fit: "Fit", part: str) -> pd.DataFrame:
         table = table.rename(columns={"df": "z"}).assign(z=z)
     proportion = fit.likelihood.family is families.binomial
     dispersion = "logit rho" if proportion else "log dispersion"
-    labels = {"dispersion": dispersion, "zero": "logit P(zero)"}
+    zero = "structural zero" if "inflated" in fit.likelihood.name else "zero"
+    labels = {"dispersion": dispersion, "zero": f"logit P({zero})"}
     return table.rename_axis(labels[part]) if part in labels else table
 
 

@@ -111,11 +111,6 @@ class OneWayFit:
     # What `lr_test` asks of a fit.
 
     @property
-    def n_variances(self) -> int:
-        """gamma, and the overdispersion of a negative binomial."""
-        return len(self.structure.variations)
-
-    @property
     def n_parameters(self) -> int:
         """m and gamma, and lam unless it is known."""
         return 1 + len(self._model.nuisance)
