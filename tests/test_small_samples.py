@@ -1,5 +1,7 @@
 """Exact t and F in balanced designs, and Satterthwaite's df elsewhere."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,7 +122,11 @@ def test_unequal_litters_agree_with_lmertest():
 def test_slopes_with_gaps_agree_with_lmertest():
     data = load("sleepstudy").query("index % 7 != 0 and not (index < 60 and Days > 4)")
     fit = gt.hglm("Reaction ~ Days + (Days|Subject)", data, method="reml")
-    assert fit.coefficients().df.tolist() == approx([16.436697, 11.679446], rel=1e-3)
+    lmertest = [16.436697, 11.679446]
+    _, df = replace(fit.calibration, borrowings=[]).errors(fit.basis.contrasts)
+    assert df == approx(lmertest, rel=1e-3)
+    lost = df - fit.coefficients().df  # for borrowing, across the gaps
+    assert lost.between(0.01, 0.2).all()
     plain = fit.params / fit.bse
     assert plain.tolist() == approx([34.4217424, 5.8540888], rel=1e-4)
     kenward_roger = [34.346451, 5.803157]
@@ -179,6 +185,30 @@ def test_only_unequal_groups_pay_for_estimating_a_correlation():
         margin = stats.t.isf(0.025, row.df) * row.se
         widening.append((row.upper - row.estimate) / margin)
     assert widening[0] == approx(1, abs=1e-4) and 1.005 < widening[1] < 1.2
+
+
+@each_method
+def test_a_treatment_of_intercepts_alone_is_an_analysis_of_covariance(method):
+    rng, g = np.random.default_rng(3), np.arange(48) // 6
+    own = pd.DataFrame(rng.normal(size=(8, 2)), columns=["a", "b"])
+    own = own.assign(t=np.arange(8) % 2, a=own.a + own.b)
+    data = own.iloc[g].assign(g=g, x=np.arange(48) % 6 - 2.5)
+    data["y"] = data.a + data.b * data.x + rng.normal(0, 1e-3, 48)
+    fit = gt.hglm("y ~ x + t + (x|g)", data.reset_index(), method=method)
+    exact = smf.ols("a ~ t + b", own).fit()
+    row, test = fit.coefficients().loc["t"], fit.drop1().loc["t"]
+    assert [row.df, test.df_error] == approx([exact.df_resid] * 2, abs=0.05)
+    assert [row.lower, row.upper] == approx(
+        exact.conf_int().loc["t"].tolist(), rel=0.01
+    )
+    assert test["F"] == approx(exact.tvalues["t"] ** 2, rel=0.01)
+
+
+def test_a_t_fit_to_four_rows_resists_an_outlier():
+    y = [1, 2, 3, 100]
+    fit, cauchy = gt.glm("y ~ 1", {"y": y}, "student_t"), stats.cauchy.fit(y)
+    assert fit.params.item() == approx(cauchy[0], rel=1e-3)
+    assert fit.llf == approx(stats.cauchy.logpdf(y, *cauchy).sum())
 
 
 def test_a_t_model_is_tested_though_a_smaller_one_has_no_maximum():

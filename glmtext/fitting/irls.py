@@ -2,7 +2,8 @@
 
 Each pass solves X'WX step = X'u, where u is the score of the linear predictor.
 That is the weighted regression of the working response eta + u / w on X,
-written for the change in the coefficients. The loop names no family.
+written for the change in the coefficients. The loop names no family: a `Model` builds
+X'u and X'WX, from the u and W that each row's `kernel` gives in `likelihoods/`.
 """
 
 from glmtext.arrays import Array

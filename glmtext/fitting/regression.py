@@ -46,7 +46,7 @@ class Coefficients(NamedTuple):
 
     names: pd.Index
     rows: Any  # a Design on the mean's part of theta, or else an array
-    limits: Array  # 0 for an ordinary one, NaN if aliased and +-inf if infinite
+    nonfinite: Array  # 0 for an ordinary one, NaN if aliased and +-inf if infinite
     separation: Separation | None
 
 
@@ -145,9 +145,10 @@ class Regression:
         if type(rows) not in (Exponential, NegativeBinomial):
             return point.information
         natural = rows.family in (families.normal, families.poisson, families.binomial)
-        same = natural and rows.link is rows.scale and not rows.predictors[1:]
-        quick = same and not estimate.separations
-        return point.information if quick else self.model.precision(point)
+        canonical = natural and rows.link is rows.scale and not rows.predictors[1:]
+        if canonical and not estimate.separations:  # the last pass's X'WX serves
+            return point.information
+        return self.model.precision(point)
 
     def coefficients(self, name: str, estimate: Estimate) -> Coefficients:
         """The coefficients of one formula."""
@@ -163,5 +164,5 @@ class Regression:
                 separation = replace(separation, null=null)
         elif name != "mean":
             rows = np.pad(rows.toarray(), [(0, 0), (self.place(name).start, 0)])
-        limits = np.where(kept, separation.limits if separation else 0.0, np.nan)
-        return Coefficients(names, rows, limits, separation)
+        nonfinite = np.where(kept, separation.limits if separation else 0.0, np.nan)
+        return Coefficients(names, rows, nonfinite, separation)

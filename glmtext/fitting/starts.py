@@ -20,7 +20,10 @@ SAMPLE = 20_000  # rows enough for starting values
 
 
 def maximum(model: Model, hold: Hold = FREE) -> Point:
-    """The best of the maxima reached from each start that is worth trying."""
+    """The best of the maxima reached from each start that is worth trying.
+
+    `Model.maximise` runs `irls`. `highest` matters only if there is a variance.
+    """
     rows, found, failure = model.likelihood, [], None
     for start in _starts(model):
         try:
@@ -43,12 +46,17 @@ def maximum(model: Model, hold: Hold = FREE) -> Point:
 def student_maximum(model: Model, response: str) -> Point:
     """Student's likelihood grows without limit as df and the scale shrink together.
 
-    If there is no maximum on the way there, we stop at one degree of freedom.
+    If there is no maximum on the way there, we stop at one degree of freedom. The
+    normal fit must beat that too, since a wild row can leave it a poor local maximum.
     """
     last = np.append(np.zeros(model.width - 1), 1)
+    found: list[Point] = []
     for hold in (FREE, Hold(contrast=last, value=1)):
-        with suppress(ConvergenceError):
-            return maximum(model, hold)
+        if not found or found[0].theta[-1] == 0:
+            with suppress(ConvergenceError):
+                found.append(maximum(model, hold))
+    if found:
+        return min(found, key=lambda point: point.deviance)
     raise ConvergenceError(
         "The t likelihood has no maximum: it grows without limit as the scale "
         f"shrinks around rows of {response!r} that are fitted exactly. "

@@ -4,8 +4,9 @@
     [ Z' W0 X    Z' W0 Z + W1 ] [  v   ] = [ Z' W0 z0 + W1 z1  ]
 
 with W0 and W1 the inverses of Sigma_0 and Sigma_1. They are the IRLS equations
-of a GLM with one pseudo-observation for each effect. Every integral starts from
-their second row, which gives the mode of the effects.
+of a GLM with one pseudo-observation for each effect. Their second row gives the mode
+of the effects, about which every integral but the closed form of `Totals` is taken.
+`hglm` takes beta from that marginal likelihood; `solve_hglm` solves both rows.
 """
 
 from contextlib import suppress

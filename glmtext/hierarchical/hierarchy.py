@@ -38,7 +38,11 @@ class Hierarchy(Regression):
     """Its `terms` are not empty, and its `method` may be REML or EQL."""
 
     def estimate(self) -> Estimate:
-        """From a first guess, climb the likelihood that the method calls for."""
+        """Fit the GLM without effects, guess the dispersions from it, and climb.
+
+        EQL and linear REML have criteria that are climbed `direct`ly. Otherwise we
+        climb the marginal likelihood, and REML starts from its peak.
+        """
         point, separations, still, _ = self.without_effects
         objective, start = self.objective, self._guess[0]
         extra = (0, len(start) - len(still))

@@ -1,6 +1,7 @@
 """The marginal likelihood as a function of theta: chapters 25 and 26.
 
-theta holds the coefficients of every predictor, and then each term's s.
+theta holds the coefficients of every predictor, and then each term's s. For a random
+intercept phi = pivot * sinh(s)^2: see `prior.py`.
 """
 
 from collections.abc import Sequence

@@ -35,7 +35,7 @@ class Term:
     formula: Formula
     matrix: ModelMatrix
     picks: list[int]  # the columns of that matrix which are this term's
-    pivot: float = 0.0  # the dispersion at which the median group is half shrunk
+    pivot: float = 0.0  # phi at which the median group is half shrunk: see `guess`
 
     @property
     def grouping(self) -> str:

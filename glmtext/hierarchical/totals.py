@@ -46,7 +46,11 @@ class Totals:
             self.nested = Nested(self.z, len(self.cells.codes))
 
     def __call__(self, model: Model, prior: Prior, theta: Array, last: Any) -> Point:
-        """A total's log mean has the rows' average covariates for its derivative."""
+        """The likelihood of the totals, times that of the rows given them.
+
+        The derivatives of a total's log mean are its `centres`: the group's
+        covariates, averaged with weights mu.
+        """
         rows, cells, x, p = model.likelihood, self.cells, model.designs[0], model.width
         eta = model.predictors(theta)[0]
         mu = np.maximum(rows.inverse(eta), 1e-200) * rows.precision
@@ -70,7 +74,10 @@ class Totals:
     def _of_totals(
         self, counts: Any, x: Design, prior: Prior, theta: Array, last: Any
     ) -> Point:
-        """With derivatives in theta and in each term's s."""
+        """The likelihood of the totals, with derivatives in theta and each term's s.
+
+        With one gamma effect it is a negative binomial GLM's, with alpha = phi.
+        """
         inner, p = prior.spreads[self.inner], len(theta)
         if self.closed:  # the innermost sd is the root of an overdispersion
             fields = vars(counts) | {"predictors": ("mean", "overdispersion")}
@@ -85,6 +92,7 @@ class Totals:
             point = model(theta)._replace(state=state)
         if not self.closed:
             return point
+        # The chain rule, from the root of alpha to s.
         order = [*range(p), p + self.inner, *(p + k for k in self.outer)]
         jacobian = np.eye(len(order))[order]
         jacobian[p] *= inner.turns[0, 0, 0] * inner.sd[0]

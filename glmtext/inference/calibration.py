@@ -5,6 +5,7 @@ estimates of the dispersions, which count the coefficients as fitted, and is ref
 to Student's law on Satterthwaite's degrees of freedom: those of the chi-squared law
 that varies as much as that variance does. In a GLM the rule gives Pearson's scale
 on the residual degrees of freedom, and in a balanced normal design the exact t and F.
+Correlated effects add one thing, which is `Borrowing`.
 
 `rows` are linear combinations of theta: a Design on the mean's coefficients, or an
 array with a row for each combination.
@@ -18,6 +19,8 @@ import numpy as np
 from glmtext.algebra.design import Design
 from glmtext.algebra.gram import Gram
 from glmtext.arrays import Array
+
+BEND = 0.1  # the step of a second difference, in units of a covariance matrix
 
 
 def written_out(rows: Any, width: int) -> Array:
@@ -46,7 +49,7 @@ class Covariance(NamedTuple):
         return rows @ self._times(rows.T)
 
     def variances(self, rows: Any) -> Array:
-        """Of each combination."""
+        """c' C c for each combination c, where C is this covariance."""
         if not isinstance(rows, Design):
             rows = written_out(rows, len(self.information))
             return np.einsum("ij,ji->i", rows, self._times(rows.T))
@@ -77,44 +80,68 @@ class Calibration:
         return self.covariance.scale, self.df
 
 
+class Borrowing(NamedTuple):
+    """How many of a term's other effects an estimate is adjusted for.
+
+    If a treatment moves the groups' intercepts but not their slopes, its estimate is
+    that of an analysis of covariance: of the intercepts, on the treatment and the
+    slopes. Each such covariate costs a degree of freedom. Their number shows in the
+    curvature of the variance, as a function of the term's covariance matrix.
+    """
+
+    centre: Covariance
+    sides: list[Covariance]  # a `BEND` each way in every direction of that matrix
+    most: int
+
+    def covariates(self, rows: Any) -> Array:
+        """For each combination."""
+        centre = self.centre.variances(rows)
+        fall = sum(1 - side.variances(rows) / centre for side in self.sides)
+        return np.clip(np.nan_to_num(fall / BEND**2), 0, self.most)
+
+
 @dataclass(frozen=True, eq=False)
 class Satterthwaite(Calibration):
     """`theta` holds the restricted estimates, and `df` is the most there can be.
 
     The error in the covariance is a sum of the differences within `pairs`, times
-    multipliers whose own covariance is `spread`. The last four fields hold
+    multipliers whose own covariance is `spread`. The last three fields hold
     independent errors in theta, a row for each, whose variances are to be added.
     """
 
     pairs: list[tuple[Covariance, Covariance]]
     spread: Array
+    borrowings: list[Borrowing]
     carried: Array  # by the dispersions, as they move
     zeros: Array  # by any zero part, which a rise in deviance allows for already
-    borrowed: Array  # a second time, with correlated effects
     distance: Array  # from the reported estimates to the restricted ones
 
     def errors(self, rows: Any) -> tuple[Array, Any]:
         """df = 2 variance^2 / Var(variance)."""
-        variance = self.covariance.variances(rows)
-        variance += _squares(rows, self.carried) + _squares(rows, self.zeros)
-        changes = np.array(
-            [a.variances(rows) - b.variances(rows) for a, b in self.pairs]
-        )
-        df = 2 * variance**2 / np.sum(changes * (self.spread @ changes), axis=0)
-        variance += _squares(rows, self.borrowed) + _squares(rows, self.distance)
-        return np.sqrt(variance), np.clip(np.nan_to_num(df, nan=np.inf), 1, self.df)
+        variance = self.covariance.variances(rows) + _squares(rows, self.zeros)
+        changes = [a.variances(rows) - b.variances(rows) for a, b in self.pairs]
+        doubt = np.sum(changes * (self.spread @ changes), axis=0)
+        lost = sum(borrowing.covariates(rows) for borrowing in self.borrowings)
+        growth, df = self._less(2 * variance**2 / doubt, lost)
+        variance = growth * (variance + _squares(rows, self.carried))
+        return np.sqrt(variance + _squares(rows, self.distance)), df
 
     def divisor(self, rows: Array) -> tuple[float, float]:
         """Each is an average over the tested directions, once they are standardised."""
         values, vectors = np.linalg.eigh(self.covariance.matrix(rows))
         real = values > 1e-12 * values.max()
         rows = (vectors * real / np.sqrt(np.where(real, values, 1))).T @ rows
-        inflation = 1 + np.mean(_squares(rows, self.carried))
         changes = np.array([a.matrix(rows) - b.matrix(rows) for a, b in self.pairs])
         doubt = np.einsum("ab,aij,bij->", self.spread, changes, changes)
-        df = 2 * len(rows) * inflation**2 / doubt
-        inflation += np.mean(_squares(rows, self.borrowed))
-        return float(inflation), float(np.clip(abs(df), 1, self.df))
+        lost = sum(borrowing.covariates(rows).mean() for borrowing in self.borrowings)
+        growth, df = self._less(2 * len(rows) / abs(doubt), lost)
+        return float(growth * (1 + np.mean(_squares(rows, self.carried)))), float(df)
+
+    def _less(self, df: Any, lost: Any) -> tuple[Any, Any]:
+        """The growth of a mean square that loses some df, and the df that are left."""
+        df = np.clip(np.nan_to_num(df, nan=np.inf), 1, self.df)
+        left = np.maximum(df - lost, 1)
+        return df / left, left
 
 
 def _squares(rows: Any, errors: Array) -> Any:

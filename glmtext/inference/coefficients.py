@@ -25,23 +25,27 @@ COLUMNS = ["estimate", "se", "lower", "upper", "df", "pvalue"]
 
 def params(fit: "Fit") -> pd.Series:
     """The coefficients: NaN if aliased, and +-inf where none is finite."""
-    names, rows, limits, _ = fit.own
-    return pd.Series(combined(rows, fit.theta) + limits, names, name="estimate")
+    names, rows, nonfinite, _ = fit.mean_part
+    return pd.Series(combined(rows, fit.theta) + nonfinite, names, name="estimate")
 
 
 @quiet
 def bse(fit: "Fit") -> pd.Series:
     """Their large-sample standard errors, as R prints them."""
-    names, rows, limits, _ = fit.own
+    names, rows, nonfinite, _ = fit.mean_part
     errors = np.sqrt(fit.covariance.variances(rows))
-    return pd.Series(np.where(limits == 0, errors, np.abs(limits)), names, name="se")
+    return pd.Series(
+        np.where(nonfinite == 0, errors, np.abs(nonfinite)), names, name="se"
+    )
 
 
 @quiet
 def tvalues(fit: "Fit") -> pd.Series:
     """The statistics behind `pvalues`."""
-    t = wald(fit, fit.params.to_numpy(), fit.own.rows, 0.95)["t"]
-    return pd.Series(t, fit.own.names, name="t" if fit.calibration.df < np.inf else "z")
+    t = wald(fit, fit.params.to_numpy(), fit.mean_part.rows, 0.95)["t"]
+    return pd.Series(
+        t, fit.mean_part.names, name="t" if fit.calibration.df < np.inf else "z"
+    )
 
 
 def wald(fit: "Fit", estimate: Array, rows: Any, level: float) -> dict[str, Array]:
@@ -88,11 +92,11 @@ def coefficients(
     [3.0, 1.81]
     """
     check_choice("part", part, fit.regression.bases)
-    names, rows, limits, _ = fit.regression.coefficients(part, fit.estimate)
-    found = wald(fit, combined(rows, fit.theta) + limits, rows, level)
+    names, rows, nonfinite, _ = fit.regression.coefficients(part, fit.estimate)
+    found = wald(fit, combined(rows, fit.theta) + nonfinite, rows, level)
     if part == "dispersion":  # which the expected information of the mean leaves out
         observed = covariance(fit, fit.objective.observed(fit.objective(fit.theta)))
-        found["se"] = np.sqrt(observed.variances(rows)) + np.abs(limits)
+        found["se"] = np.sqrt(observed.variances(rows)) + np.abs(nonfinite)
     table = pd.DataFrame(found, names, COLUMNS)
     return exponentiated(table) if exponentiate else table
 
@@ -114,7 +118,7 @@ def contrast(fit: "Fit", weights: Any, level: float = 0.95) -> pd.DataFrame:
     >>> fit.contrast({"treat[T.B]": 1, "treat[T.D]": -1})["estimate"].round(4).tolist()
     [0.1425]
     """
-    names, rows, limits, separation = fit.own
+    names, rows, nonfinite, separation = fit.mean_part
     index = weights.index if isinstance(weights, pd.DataFrame) else None
     if isinstance(weights, Mapping | pd.Series | pd.DataFrame):
         picks = np.c_[[position(fit, name) for name, _ in weights.items()]]
@@ -127,24 +131,24 @@ def contrast(fit: "Fit", weights: Any, level: float = 0.95) -> pd.DataFrame:
         )
     rows = weights @ written_out(rows, len(fit.theta))
     drift = separation.drift(ModelMatrix.of(weights)) if separation else 0
-    aliased = (weights != 0) @ np.isnan(limits)
+    aliased = (weights != 0) @ np.isnan(nonfinite)
     estimate = np.where(aliased, np.nan, rows @ fit.theta + drift)
     return pd.DataFrame(wald(fit, estimate, rows, level), index, COLUMNS)
 
 
 def cov_params(fit: "Fit") -> pd.DataFrame:
     """The large-sample covariance matrix of the coefficients."""
-    names, rows, limits, _ = fit.own
+    names, rows, nonfinite, _ = fit.mean_part
     check_size(len(names))
     matrix = fit.covariance.matrix(rows)
-    matrix[limits != 0] = matrix[:, limits != 0] = np.nan
+    matrix[nonfinite != 0] = matrix[:, nonfinite != 0] = np.nan
     np.fill_diagonal(matrix, fit.bse**2)
     return pd.DataFrame(matrix, names, names)
 
 
 def position(fit: "Fit", name: Any) -> int:
     """Of the coefficient with this name."""
-    if name not in (names := fit.own.names.tolist()):
+    if name not in (names := fit.mean_part.names.tolist()):
         hint = near_match(name, names) or f" They are {listed(names)}."
         raise DataError(f"The model has no coefficient {name!r}.{hint}")
     return names.index(name)
@@ -170,7 +174,9 @@ def conf_int(
     """
     check_choice("method", method, ("wald", "profile"))
     wanted = [names] if isinstance(names, str) else names
-    which = [position(fit, name) for name in wanted] or [*range(len(fit.own.names))]
+    which = [position(fit, name) for name in wanted] or [
+        *range(len(fit.mean_part.names))
+    ]
     table = coefficients(fit, level=level).iloc[which][["lower", "upper"]].copy()
     if method == "profile" and not fit.regression.robust:
         for k, margin in enumerate((table["upper"] - table["lower"]) / 2):
@@ -207,7 +213,11 @@ def profile(fit: "Fit", name: Any, values: Sequence[float] | None = None) -> pd.
 
 def _profile(fit: "Fit", j: int) -> tuple[Profile, float, float, float]:
     """The profile of coefficient j, where it is least, its divisor and their df."""
-    rows, best, infinite = fit.own.rows, fit.held_maximum, fit.own.limits[j] != 0
+    rows, best, infinite = (
+        fit.mean_part.rows,
+        fit.held_maximum,
+        fit.mean_part.nonfinite[j] != 0,
+    )
     own = rows[[j]] if isinstance(rows, np.ndarray) else rows.take(np.array([j]))
     row = written_out(own, len(fit.theta))
     hold = Hold(fit.dispersions | (fit.estimate.still & ~infinite), row[0])
@@ -227,12 +237,12 @@ def _profile(fit: "Fit", j: int) -> tuple[Profile, float, float, float]:
 def _profile_limits(fit: "Fit", j: int, level: float, margin: float) -> list[float]:
     drop, estimate, divisor, df = _profile(fit, j)
     critical = critical_value(level, df) * np.sqrt(divisor)
-    if fit.own.limits[j] == 0:
+    if fit.mean_part.nonfinite[j] == 0:
         step = max(1.1 * margin, 1e-3 * abs(estimate) * fit.on_boundary)
         return [profile_limit(drop, estimate, h, critical) for h in (-step, step)]
     limits = [-np.inf, np.inf]
     for k, side in enumerate((-1, 1)):
-        if not fit.own.separation.unbounded(j, side):
+        if not fit.mean_part.separation.unbounded(j, side):
             step = side * abs(estimate) / 256
             step = step if drop(0.0) < critical**2 else -step  # 0 may be outside
             limits[k] = profile_limit(drop, 0.0, step, critical)

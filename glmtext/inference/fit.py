@@ -116,7 +116,8 @@ class Fit:
     # The estimates.
 
     @lazy
-    def own(self) -> Coefficients:
+    def mean_part(self) -> Coefficients:
+        # The mean's coefficients, as combinations of theta, whose columns are centred.
         return self.regression.coefficients("mean", self.estimate)
 
     @property

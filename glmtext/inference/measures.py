@@ -84,7 +84,7 @@ def llf(fit: "Fit") -> float:
     """The full log-likelihood, maximised over any dispersion; for REML, restricted."""
     if fit.regression.method != "reml" or fit.estimate.restricted is None:
         return fit.marginal_llf
-    basis, separation = fit.basis, fit.own.separation
+    basis, separation = fit.basis, fit.mean_part.separation
     finite = basis.kept & ~separation.free if separation else basis.kept
     jacobian = basis.contrasts.toarray()[np.ix_(finite, basis.on_design(finite))]
     units = np.linalg.slogdet(jacobian).logabsdet  # those of the formula's coefficients

@@ -45,7 +45,7 @@ def predict(fit: "Fit", new: Any = None, scale: str = "response") -> Any:
     elif isinstance(rows, Ordinal):  # each threshold less x'beta
         each = [case.predictors for case in target.cases()][:-1]
         values = [upper - rows.shifted(eta) for eta, upper, _ in each]
-        names = fit.own.names[-len(values) :].tolist()
+        names = fit.mean_part.names[-len(values) :].tolist()
     else:
         eta, *others = target.predictors
         values, names = [rows.shifted(eta), *others], names[1:]

@@ -144,8 +144,10 @@ def influence(fit: "Fit") -> pd.DataFrame:
         return design.leverage(gram)
 
     spread = spreads(fit.estimate.still)
-    if fit.own.separation and not rows.categories:  # such rows need every direction
-        separated = fit.own.separation.drift(fit.basis.matrix) != 0
+    if (
+        fit.mean_part.separation and not rows.categories
+    ):  # such rows need every direction
+        separated = fit.mean_part.separation.drift(fit.basis.matrix) != 0
         spread = np.where(separated, spreads(fit.estimate.still & False), spread)
     leverage = np.minimum(d.fisher * spread, 1)
     unit = fit.pearson_scale * fit.rows.repeats @ leverage

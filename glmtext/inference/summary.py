@@ -134,7 +134,7 @@ def _notes(fit: "Fit") -> Iterator[str]:
         yield f"The probability modelled is that of {outcome}."
     if fit.basis.aliased:
         yield f"Aliased, and so NaN: {listed(fit.basis.aliased)}."
-    if fit.own.separation:
+    if fit.mean_part.separation:
         yield "The data are separated: some estimates are infinite."
     if lost := len(fit.rows.frame) - len(fit.rows):
         yield f"Rows left out as incomplete or empty: {lost}."

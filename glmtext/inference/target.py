@@ -57,7 +57,7 @@ class Target:
             )
             factor = replace(term.factor, codes=np.maximum(codes, 0))
             members.append(Membership(factor, z * (codes >= 0), z * (codes < 0)))
-        separation = None if fit.likelihood.categories else fit.own.separation
+        separation = None if fit.likelihood.categories else fit.mean_part.separation
         drift = separation.drift(matrix) if separation else 0.0
         # An observation belongs to some group, even if that is not named.
         absent = [term not in named and not observation for term in fit.terms]

@@ -13,7 +13,14 @@ from glmtext.arrays import Array, runs
 from glmtext.fitting.newton import Hold, Point, made_positive
 from glmtext.fitting.restricted import Restricted, dispersion_errors
 from glmtext.hierarchical.equations import is_linear
-from glmtext.inference.calibration import Calibration, Covariance, Satterthwaite
+from glmtext.hierarchical.prior import lower, triangle
+from glmtext.inference.calibration import (
+    BEND,
+    Borrowing,
+    Calibration,
+    Covariance,
+    Satterthwaite,
+)
 from glmtext.messages import ConvergenceError
 
 if TYPE_CHECKING:
@@ -21,6 +28,7 @@ if TYPE_CHECKING:
 
 
 SANDWICHES = ("HC0", "HC1", "HC3")
+MANY_GROUPS = 100  # one degree of freedom among so many is not worth counting
 
 
 def covariance(fit: "Fit", information: Gram | None = None) -> Covariance:
@@ -87,30 +95,32 @@ def _satterthwaite(fit: "Fit") -> Satterthwaite:
     centre, precision, drift, sides, steps = peak.state
     base, k = Covariance(precision), len(steps)
     root = dispersion_errors(peak, fit.objective.strides)
-    # In a linear model the coefficients are uncorrelated with the dispersions.
-    carried = np.vstack([0 * drift if linear else drift, np.eye(k)]) @ root
+    if linear:  # the coefficients then hardly move, unless effects are correlated
+        drift = drift.copy()
+        drift[:, : fit.model.width - len(drift)] = 0
+        for term, at in zip(fit.terms, fit.objective.places, strict=True):
+            drift[:, at.start - len(drift)] *= term.size > 1
+    carried = np.vstack([drift, np.eye(k)]) @ root
     zeros = carried[:, :0]
     if "zero" in fit.regression.bases:  # which the restricted likelihood held
         at = fit.regression.place("zero")
         columns = fit.covariance.matrix(np.eye(len(fit.theta)))[:, at]
         zeros = columns @ np.linalg.inv(np.linalg.cholesky(columns[at])).T
-    # With unequal groups, an intercept borrows from a slope through their covariance.
-    # Its error adds to the true variance and lowers the estimated one, so it counts
-    # twice, as in Kenward and Roger's method. Outside the linear model it has counted
-    # once already, and only with few groups is most of it of that kind.
-    again = [0.0] * (fit.model.width - fit.model.location)
-    for term in fit.terms:
-        times = 2 if linear else min(1, 10 / term.factor.size)
-        again += [times if term.size > 1 else 0] * term.size
-    borrowed = np.pad(drift * np.sqrt(again) @ root, [(0, k), (0, 0)])
     pairs = [(Covariance(above), Covariance(below)) for above, below in sides]
-    if fit.terms:
-        pairs += [(edge, base) for edge in _edges(fit, centre)]
+    pairs += [(edge, base) for edge in _edges(fit, centre)] if fit.terms else []
     slopes = root / (2 * steps[:, None])
     spread = block_diag(slopes @ slopes.T, np.eye(len(pairs) - k))
-    errors = carried.T, zeros.T, borrowed.T, (centre.theta - fit.theta)[None]
+    borrowings = list(_borrowings(fit, centre)) if fit.terms else []
+    errors = carried.T, zeros.T, (centre.theta - fit.theta)[None]
     most = max(fit.df_resid, 1)
-    return Satterthwaite(base, most, centre.theta, pairs, spread, *errors)
+    return Satterthwaite(base, most, centre.theta, pairs, spread, borrowings, *errors)
+
+
+def _covariance_at(fit: "Fit", centre: Point, at: Any, s: Array) -> Covariance:
+    """Of the coefficients, with other values for some group dispersions."""
+    theta = centre.theta.copy()
+    theta[at] = s
+    return Covariance(fit.restricted.precision(fit.restricted.objective(theta, centre)))
 
 
 def _edges(fit: "Fit", centre: Point) -> Iterator[Covariance]:
@@ -122,9 +132,27 @@ def _edges(fit: "Fit", centre: Point) -> Iterator[Covariance]:
     objective: Any = fit.restricted.objective
     for k, groups in zip(objective.diagonals, objective.groups, strict=True):
         if abs(centre.theta[k]) < 0.05:
-            theta = centre.theta.copy()
-            theta[k] = np.arcsinh((1.5 * groups) ** -0.25)
-            yield Covariance(fit.restricted.precision(objective(theta, centre)))
+            yield _covariance_at(fit, centre, k, np.arcsinh((1.5 * groups) ** -0.25))
+
+
+def _borrowings(fit: "Fit", centre: Point) -> Iterator[Borrowing]:
+    """For each term with correlated effects in few groups.
+
+    A step is in proportion to the covariance of a typical group's own estimates. It
+    starts far enough from a singular matrix to stay positive.
+    """
+    for term, at in zip(fit.objective.terms, fit.objective.places, strict=True):
+        if term.size == 1 or term.factor.size > MANY_GROUPS:
+            continue
+        root, unit = triangle(term, centre.theta[at]), np.eye(len(term.picks))
+        matrix, entries = root @ root.T / term.pivot, lower(len(unit))
+        axes, moves = np.linalg.cholesky(matrix + unit).T, [0 * unit]
+        for i, j in zip(*entries, strict=True):
+            move = np.outer(axes[i], axes[j]) * BEND / (2 if i == j else np.sqrt(2))
+            moves += [move + move.T, -move - move.T]
+        roots = np.linalg.cholesky(matrix + 2 * BEND * unit + moves)
+        found = [_covariance_at(fit, centre, at, np.arcsinh(r[entries])) for r in roots]
+        yield Borrowing(found[0], found[1:], len(unit) - 1)
 
 
 def held_maximum(fit: "Fit") -> Point:

@@ -27,7 +27,10 @@ class Exponential(RowLikelihood):
     """Any `Family`. The built-in ones have forms that save a logarithm or two."""
 
     def kernel(self, x: Array, *others: Any, full: bool) -> Derivatives:
-        """The unit deviance and its derivatives, times the precision."""
+        """The unit deviance and its derivatives, times the precision.
+
+        They come from the family's own method, such as `_poisson`, where x is log mu.
+        """
         own = families.FAMILIES.get(self.family.name) is self.family
         parts = getattr(self, f"_{self.family.name}" if own else "_general")(x)
         lam = self.precision * np.exp(-others[0]) if others else self.precision

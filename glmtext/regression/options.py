@@ -169,7 +169,7 @@ def _check_link(options: Options, link: Link, roles: dict[str, Any]) -> None:
 def announced(fit: Fit) -> Any:
     """The fit, after a warning that names any infinite coefficient of the mean."""
     if fit.estimate.separations.get("mean"):
-        infinite = listed(fit.own.names[np.isinf(fit.own.limits)])
+        infinite = listed(fit.mean_part.names[np.isinf(fit.mean_part.nonfinite)])
         warn(
             f"No finite estimate exists for {infinite}: the data are separated, so "
             "that some rows are fitted exactly, as when a level has only zeros. The "
