@@ -181,3 +181,14 @@ def test_separated_levels_add_nothing_to_the_deviance():
         with pytest.warns(gt.DataWarning):
             fit = gt.glm("y ~ h * (x + z)", rows, "binomial")
         assert fit.deviance == pytest.approx(alone.deviance, abs=1e-7)
+
+
+@pytest.mark.parametrize("link", ["logit", "log"])
+@pytest.mark.parametrize("dispersion", [None, 2])
+def test_a_level_of_zeros_has_a_leverage_of_one_in_all(link, dispersion):
+    data = pd.DataFrame({"a": list("abc") * 8, "x": np.cos(np.arange(24)), "n": 9})
+    data["y"] = (data.a != "a") * (1 + np.arange(24) % 5)
+    options = {"trials": "n", "link": link, "dispersion": dispersion}
+    fit = separated("y ~ x + a", data, "binomial", "Intercept", **options)
+    leverage = fit.influence().leverage
+    assert [leverage[data.a == "a"].sum(), leverage.sum()] == approx([1, 4], abs=1e-5)

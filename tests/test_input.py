@@ -357,7 +357,7 @@ def test_an_argument_of_the_wrong_kind_is_named(data):
     with pytest.raises(ValueError, match="two fits"):
         gt.lr_test(fit.llf, fit)
     for weights in (2, data.n):
-        with pytest.raises(gt.DataError, match="name of one column, not a value"):
+        with pytest.raises(gt.DataError, match="weights= takes the name of a column"):
             counts(data, weights=weights)
 
 
@@ -404,3 +404,11 @@ def test_intervals_are_labels(data, kind, formula):
     assert fit.predict(data[-1:]).item() == approx(6.5)
     with pytest.raises(gt.DataError, match="no such level"):
         fit.predict(data.assign(band=pd.cut(data.dose, [0, 1, 4])))
+
+
+@pytest.mark.parametrize("family", ["poisson", "multinomial"])
+@pytest.mark.parametrize("offset", [2020, pd.Series(range(6))], ids=["year", "series"])
+def test_a_role_is_the_name_of_a_column(family, offset):
+    data = pd.DataFrame({"y": [3, 5, 4, 3, 5, 4], "x": range(6), 2020: range(6)})
+    with pytest.raises(gt.DataError, match="offset= takes the name|and no offset"):
+        gt.glm("y ~ x", data, family, offset=offset)

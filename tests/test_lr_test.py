@@ -187,3 +187,12 @@ def test_no_comparison_of_reml_fits_depends_on_units(data, y, family):
     statistic = gt.lr_test(small, rescaled).statistic
     assert statistic == approx(2 * (large.llf - small.llf), abs=1e-3)
     assert (rescaled.aic, rescaled.bic) == approx((large.aic, large.bic))
+
+
+def test_quasi_fits_with_the_same_terms_have_no_test():
+    quine = gt.datasets.load("quine")
+    fits = (
+        gt.glm("Days ~ Eth", quine, "poisson", dispersion=d) for d in (2, "pearson")
+    )
+    with pytest.raises(gt.DataError, match="quasi-likelihood for both with different"):
+        gt.lr_test(*fits)

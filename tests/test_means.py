@@ -178,3 +178,9 @@ def test_a_level_of_zeros_leaves_the_other_means_alone(empty, terms):
     if empty == "p":  # the difference of two infinite coefficients is finite
         difference = fit.contrast({"f[T.r]": 1, "f[T.q]": -1}).estimate.iloc[0]
         assert difference == approx(rest.params["f[T.r]"], rel=1e-3)
+
+
+def test_contrasts_in_a_frame_whose_index_repeats():
+    fit, names = gt.glm("time ~ treat", load("poisons")), ["treat[T.B]", "treat[T.C]"]
+    weights = pd.concat(pd.DataFrame([{name: 1}]) for name in names)
+    assert fit.contrast(weights).estimate.tolist() == approx(fit.params[names].tolist())

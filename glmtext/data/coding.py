@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmtext.algebra.design import Factor
-from glmtext.algebra.gram import MAX_CELLS, check_size
+from glmtext.algebra.gram import check_cells, check_size
 from glmtext.algebra.matrix import INTERCEPT, Block
 from glmtext.arrays import Array
 from glmtext.data.expressions import Labelled
@@ -168,12 +168,8 @@ def _held_as_codes(terms: dict[Codes, Pieces], n: int) -> set[Codes]:
     rest = {t for t in widths.keys() - alone if any(p.factor for p in terms[t][-1])}
     if rest <= able and sum(widths[term] for term in rest) > WIDE:
         coded |= rest
-    if (size := sum(widths[term] for term in widths.keys() - coded)) * n > MAX_CELLS:
-        raise DataError(
-            f"The model is too large for memory: its interactions and contrasts need "
-            f"{n:,} rows by {size:,} columns, and the limit is "
-            f"{MAX_CELLS:,} numbers. Is an identifier being used as a factor?"
-        )
+    size = sum(widths[term] for term in widths.keys() - coded)
+    check_cells(n * size, f"the {size:,} columns of its interactions and contrasts")
     return coded
 
 

@@ -1,6 +1,6 @@
 """One column of the caller's frame, read as numbers or as labels, or refused."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -56,13 +56,12 @@ def headers(data: Any) -> list[str]:
 
 def column(frame: pd.DataFrame, name: str) -> pd.Series:
     """The named column, or the likely reason why it is not there."""
-    if not isinstance(name, Hashable) or name not in frame.columns:
-        if not isinstance(name, str):
-            given = f"a value of type {type(name).__name__}"
-            remedy = "Add a new column to the data with data.assign(...)."
-            raise DataError(f"Give the name of one column, not {given}. {remedy}")
+    if not is_scalar(name):
+        kind = type(name).__name__
+        raise DataError(f"Give the name of one column, not a value of type {kind}.")
+    if name not in frame.columns:
         if name not in (names := headers(frame)):
-            cause = diagnoses.why_absent(frame, name)
+            cause = diagnoses.why_absent(frame, str(name))
             raise DataError(f"The data have no column {shown(name)}.{cause}")
         name = frame.columns[names.index(name)]  # 2020 is a number in a spreadsheet
     values = frame[name]

@@ -125,6 +125,11 @@ def read_rows(
         The columns for trials, exposure, offset, weights and frequency.
     """
     named = {role: name for role, name in roles.items() if name is not None}
+    for role in (role for role in named if not isinstance(named[role], str)):
+        raise DataError(
+            f"{role}= takes the name of a column, not a value of type "
+            f"{type(named[role]).__name__}: add it to the data with data.assign(...)."
+        )
     if "trials" in named and support != "proportion":
         raise DataError("trials= applies only to binomial responses.")
     if "exposure" in named and support in ("proportion", "ordered", "categories"):

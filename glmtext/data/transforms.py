@@ -22,14 +22,18 @@ def total(learn: Learn, x: Array) -> Any:
     return learn(np.dot, x)
 
 
-def mean(learn: Learn, x: Array, *, ddof: float = 0) -> Any:
-    """The sum of x, over the count less `ddof`."""
+def mean(learn: Learn, x: Array) -> Any:
+    """The average of x."""
+    return _average(learn, x, 0)
+
+
+def _average(learn: Learn, x: Array, ddof: float) -> Any:
     return learn(lambda x, counts: x @ counts / (counts.sum() - ddof), x)
 
 
 def variance(learn: Learn, x: Array, *, ddof: float, power: float = 1) -> Any:
     """A power of the variance of x."""
-    return mean(learn, center(learn, x) ** 2, ddof=ddof) ** power
+    return _average(learn, center(learn, x) ** 2, ddof) ** power
 
 
 def quantile(learn: Learn, x: Array, q: Any = 0.5) -> Any:
@@ -59,7 +63,7 @@ def scale(
     x = x - (mean(learn, x) if center is True else center)
     if scale is True and learn(lambda x, _: np.ptp(x), x) == 0:
         raise ValueError("Its argument is the same in every row, so it has no scale.")
-    return x / (mean(learn, x**2, ddof=ddof) ** 0.5 if scale is True else scale or 1)
+    return x / (_average(learn, x**2, ddof) ** 0.5 if scale is True else scale or 1)
 
 
 def poly(learn: Learn, x: Array, degree: int = 1, raw: bool = False) -> dict[int, Any]:

@@ -5,7 +5,7 @@ never found as one minus a number close to one. Only that of a gamma mean can
 underflow, as scipy's does, and its logarithm is then refused.
 """
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -24,11 +24,16 @@ NODES, SHARES = np.polynomial.legendre.leggauss(14)
 BLOCK = 256  # how many sums are done at once
 
 
-class Distribution:
+class Distribution(ABC):
     """The methods of a frozen scipy distribution that follow from `ppf` and `var`."""
 
-    ppf: Callable[..., Array]
-    var: Callable[..., Array]
+    @abstractmethod
+    def ppf(self, q: Any) -> Array:
+        """The quantile function."""
+
+    @abstractmethod
+    def var(self) -> Array:
+        """The variance."""
 
     def std(self) -> Array:
         """The standard deviation."""

@@ -141,13 +141,14 @@ class Averaged:
         places, centre, width = places[varied], centre[varied], 0.7 * sd[varied]
         hold = Hold(still | np.isin(np.arange(len(theta)), places))
         near, nodes = objective(theta), []
+        slack = min(0.01 * max(objective.nobs / 200, 1), 0.2)  # in the deviance
         below = expit(-centre / width)  # the share that would be negative
         for share, log_volume in _lattice(len(places)):
             share = below + (1 - below) * share
             rho = centre + width * logit(share)
             theta[places] = np.copysign(np.arccosh(np.exp(rho / 2)), theta[places])
             with suppress(ConvergenceError, np.linalg.LinAlgError):  # no mass there
-                best = objective.maximise(theta, hold, near, 0.2)
+                best = objective.maximise(theta, hold, near, slack)
                 logdet = made_positive(objective.precision(best), still).logdet
                 density = np.exp(rho) / (5 + np.expm1(rho))  # 1 / (5 + phi / pivot)
                 if not is_linear(objective.model):  # and a factor 1 / (5 + Var v)

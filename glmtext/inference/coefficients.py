@@ -121,9 +121,9 @@ def contrast(fit: "Fit", weights: Any, level: float = 0.95) -> pd.DataFrame:
     names, rows, nonfinite, separation = fit.mean_part
     index = weights.index if isinstance(weights, pd.DataFrame) else None
     if isinstance(weights, Mapping | pd.Series | pd.DataFrame):
-        picks = np.c_[[position(fit, name) for name, _ in weights.items()]]
-        given = pd.DataFrame([weight for _, weight in weights.items()]).fillna(0)
-        weights = given.to_numpy(float).T @ (picks == np.arange(len(names)))
+        given = pd.DataFrame(weights if index is not None else [dict(weights)])
+        picks = np.c_[[position(fit, name) for name in given]]
+        weights = given.fillna(0).to_numpy(float) @ (picks == np.arange(len(names)))
     weights = np.array(weights, float, ndmin=2)
     if weights.shape[1:] != names.shape or not np.isfinite(weights).all():
         raise DataError(

@@ -21,6 +21,8 @@ from glmtext.messages import DataError
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
 
+MULTIPLYING = ("log", "logit", "cloglog")  # links under which exp(v) is a ratio
+
 
 def mode(fit: Any) -> tuple[Prior, Array]:
     """The augmented GLM's solution: the empirical Bayes estimate, if conjugate."""
@@ -97,7 +99,7 @@ def effects(fit: "Fit", level: float = 0.95) -> dict[str, pd.DataFrame]:
     """
     prior, v = fit.mode
     z, tables = critical_value(level), {}
-    own_scale = np.exp if fit.link.name in ("log", "logit", "cloglog") else np.array
+    own_scale = np.exp if fit.link.name in MULTIPLYING else np.array
     for term, modes in zip(fit.terms, prior.effects(v), strict=True):
         for name, weights in zip(term.names, term.transform, strict=True):
             law = fit.posterior.of_effect(term, weights)

@@ -161,12 +161,13 @@ def _test_of_terms(
 def _check_testable(small: Structure, large: Structure, robust: bool) -> None:
     """Refuse nested pairs whose statistic has no law that we know."""
     terms = large.bases["mean"].rank > small.bases["mean"].rank
-    methods = ["ml", "quasi"] if terms else ["ml", "quasi", "reml"]
+    methods = ["ml", "quasi" if terms else "reml"]
     if small.method != large.method or large.method not in methods:
         raise DataError(
             'A likelihood-ratio test needs method="ml" for both fits, method="reml" '
-            "for both with the same fixed terms, or quasi-likelihood for both. For "
-            "a term of the mean, the larger fit's drop1() works with any method."
+            "for both with the same fixed terms, or quasi-likelihood for both with "
+            "different ones. For a term of the mean, the larger fit's drop1() works "
+            "with any method."
         )
     on_edge = large.n_variances - small.n_variances
     new = [name for name, k in large.ranks.items() if k > 1 and name not in small.bases]

@@ -134,22 +134,20 @@ def influence(fit: "Fit") -> pd.DataFrame:
     if rows.categories and not fit.terms:
         return _categorical_influence(fit)
     d = rows(*fit.predictors, full=False)
-
-    def spreads(still: Array) -> Array:
-        if not fit.terms:
-            return x.leverage(made_positive(x.gram(model.counted(d.fisher)), still))
+    weight, still = d.fisher * np.ones(len(x)), fit.estimate.still
+    if (separation := fit.mean_part.separation) and not rows.categories:
+        # The weights of separated rows have vanished, so give them tiny equal ones.
+        gone, still = separation.drift(fit.basis.matrix) != 0, still & False
+        weight[gone] = 1e-8 * np.median(np.append(weight[~gone], 1))
+    if fit.terms:
         prior, v = fit.mode
-        penalty = prior.each("curvature", v)
-        design, gram = joint_information(model, prior, d.fisher, penalty, still)
-        return design.leverage(gram)
-
-    spread = spreads(fit.estimate.still)
-    if (
-        fit.mean_part.separation and not rows.categories
-    ):  # such rows need every direction
-        separated = fit.mean_part.separation.drift(fit.basis.matrix) != 0
-        spread = np.where(separated, spreads(fit.estimate.still & False), spread)
-    leverage = np.minimum(d.fisher * spread, 1)
+        x, gram = joint_information(
+            model, prior, weight, prior.each("curvature", v), still
+        )
+    else:
+        gram = made_positive(x.gram(model.counted(weight)), still)
+    spread = x.leverage(gram)
+    leverage = np.minimum(weight * spread, 1)
     unit = fit.pearson_scale * fit.rows.repeats @ leverage
     cook = d.score[0] ** 2 * spread / (1 - leverage) ** 2 / unit
     cook[leverage > 1 - 1e-10] = np.nan

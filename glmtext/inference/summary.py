@@ -153,8 +153,8 @@ def _random_notes(fit: "Fit") -> Iterator[str]:
             "AIC is from the unrestricted likelihood, so that it compares across "
             "fixed terms."
         )
-    elif method == "reml":
-        yield "The restricted likelihood has no maximum, so this is the ML fit."
+    elif method != "ml" and not fit.estimate.restricted:
+        yield f"There is no estimate by {METHODS[method]}, so this is the ML fit."
 
 
 def boundaries(fit: "Fit") -> Iterator[str]:

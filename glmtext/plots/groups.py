@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
+from glmtext.inference.groups import MULTIPLYING
 from glmtext.messages import check_choice
 from glmtext.plots.canvas import axes, plain, quantiles, room, scatter, spaced_ranks
 from glmtext.plots.style import BLUE, GREY, RULE
@@ -80,7 +81,7 @@ def ranked_intervals(
     """
     table, ranks = _ranked(fit, term, ["estimate", "lower", "upper"])
     effects = isinstance(fit, HGLMFit)
-    if exponentiate and not (effects and fit.link.name in ("log", "logit", "cloglog")):
+    if exponentiate and not (effects and fit.link.name in MULTIPLYING):
         raise ValueError("Only effects under a log, logit or cloglog link multiply.")
     x, lower, upper = (np.exp(table) if exponentiate else table).to_numpy().T
     if ax is None and len(x) <= NAMED:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from glmtext.arrays import Array
 from glmtext.inference.fit import Fit
-from glmtext.inference.residuals import response_law
+from glmtext.inference.residuals import normal_scores, response_law, tails
 from glmtext.messages import check_choice
 from glmtext.plots.canvas import spaced_ranks
 
@@ -37,16 +37,7 @@ def residual_points(fit: Fit, kind: str, seed: Any = 0) -> Points:
     if rows.frequency is None or kind != "quantile" or not fit.family.discrete:
         return np.arange(len(rows)), fit.residuals(kind, seed).to_numpy(), rows.repeats
     row, share, count = _dealt(fit, np.random.default_rng(seed))
-    if fit.likelihood.categories:
-        side = np.sign(np.arange(len(rows.levels)) - rows.y[:, None])
-        tails = [np.sum(fit.predict().to_numpy() * (side == s), 1) for s in (-1, 0, 1)]
-    else:
-        law = _law(fit, np.arange(len(rows)))
-        y = np.rint(rows.y * fit.likelihood.precision)
-        tails = [law.cdf(y - 1), law.pmf(y), law.sf(y)]
-    below, at, above = np.array(tails)[:, row] + np.finfo(float).tiny
-    below, above = below + share * at, above + (1 - share) * at
-    return row, np.where(below < above, ndtri(below), -ndtri(above)), count
+    return row, normal_scores(tails(fit)[:, row], share), count
 
 
 def sorted_residuals(fit: Fit, kind: str, seed: Any = 0) -> Array:

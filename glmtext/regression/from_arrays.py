@@ -128,7 +128,7 @@ def solve_hglm(
     stated = np.hstack([x for x in (scale, phi, 0) if x is not None])
     if scale == 0 or not np.all((stated >= 0) & (stated < np.inf)):
         raise ValueError("phi must be 0 or more, scale more than 0, and both finite.")
-    known = np.array([scale, *np.broadcast_to(phi, len(zs))], float)  # None is NaN
+    known = np.r_[scale, np.broadcast_to(phi, len(zs))].astype(float)  # None is NaN
     return _solve(regression, plain, [_factors(z) for z in zs], law, known)
 
 

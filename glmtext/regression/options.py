@@ -148,6 +148,7 @@ def _further_predictors(
 def _check_link(options: Options, link: Link, roles: dict[str, Any]) -> None:
     """Refuse a link that cannot give this response its means."""
     kind, family, _ = response_of(options.family)
+    given = {role for role, name in roles.items() if name is not None}
     chances = link in (links.logit, links.probit, links.cloglog)
     if chances and family.support in ("count", "positive"):
         raise DataError(
@@ -155,11 +156,15 @@ def _check_link(options: Options, link: Link, roles: dict[str, Any]) -> None:
         )
     if kind is Ordinal and np.any(link.inverse(np.array([-np.inf, np.inf])) != [0, 1]):
         raise DataError("The ordinal family needs the logit, probit or cloglog link.")
-    if kind is Multinomial and (link is not links.logit or roles["offset"]):
+    if kind is Multinomial and (link is not links.logit or "offset" in given):
         raise DataError("The multinomial family takes the logit link and no offset.")
     if options.zeros is not None:
         check_choice("zeros", options.zeros, ("inflated", "hurdle", "truncated"))
-        if family is not families.poisson or link is not links.log or roles["weights"]:
+        if (
+            family is not families.poisson
+            or link is not links.log
+            or "weights" in given
+        ):
             raise DataError(
                 "zeros= is for Poisson and negative binomial counts, with the log link "
                 "and no weights=."
