@@ -123,7 +123,10 @@ STUDIES = [
         Study("normal", 8, 8, 0.7, True, t)
         for t in ("(x|g)", "(1|g/h)", "(1|g) + (1|h)")
     ),
+    Study("normal", 10, 15, 1.5, True, "(x|g)"),
     Study("poisson", 8, 8, 0.7, True, "(x|g)"),
+    Study("poisson", 6, 12, 1.0, False, "(x|g)"),
+    Study("binomial", 10, 25, 1.0, True, "(x|g)"),
 ]
 
 
@@ -146,7 +149,7 @@ def outcome(study: Study, runs: int) -> list[str]:
 
 
 def main() -> None:
-    runs, *words = sys.argv[1:] or ["500"]
+    runs, *words = sys.argv[1:] or ["1000"]
     chosen = [s for s in STUDIES if all(word in f"{s.family} {s}" for word in words)]
     heading = ["Family", "Design", "Covers t", "Covers x", "Size", "No fit"]
     with ProcessPoolExecutor() as pool:
