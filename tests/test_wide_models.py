@@ -285,3 +285,13 @@ def test_slopes_beside_infinite_ones_keep_their_values():
 def test_slopes_lost_in_rounding_beside_infinite_ones_are_refused():
     with pytest.raises(ValueError, match="far from 0 for its spread"):
         gt.glm("y ~ C(g) * t", short_sessions(1.6e9, 1e8), "negative_binomial")
+
+
+@pytest.mark.parametrize("terms", ["(1|b) + (1|a)", "(1|a) + (1|b)", "(x|b)"])
+def test_a_hierarchy_starts_near_its_maximum(terms):
+    rng, b = np.random.default_rng(1), np.arange(40_000) // 10
+    x, u = rng.normal(size=len(b)), rng.normal(size=4000)[b]
+    other = (u + rng.normal(size=4000)[b]) * x if "x" in terms else np.cos(b // 20)
+    data = {"y": rng.normal(u + other), "x": x, "a": b // 20, "b": b}
+    fit = gt.hglm(f"y ~ x + {terms}", data)
+    close(fit.regression._guess[0][-2:], fit.theta[-2:], rtol=0.2)

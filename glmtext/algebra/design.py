@@ -209,18 +209,22 @@ class Design:
             np.fill_diagonal(square[own, own], factor.squares(weight))
         return square
 
-    def cross(self, other: "Design", weight: Array) -> Array:
-        """X'WZ for another design Z."""
+    def cross(self, other: "Design", weight: Array, total: Any = None) -> Array:
+        """X'WZ for another design Z, added to any `total` in place."""
+        total = np.zeros((self.width, other.width)) if total is None else total
         if other is self:
-            return self.square(weight)
-        parts = [dense_array(self._by_level(f, weight)) for f in other.factors]
-        return np.vstack([*(self.transpose(weight * z) for z in other.dense), *parts]).T
+            return np.add(total, self.square(weight), out=total)
+        for j, z in enumerate(other.dense):
+            total[:, j] += self.transpose(weight * z)
+        for factor, at in zip(other.factors, other.slices, strict=True):
+            total[:, at] += dense_array(self._by_level(factor, weight)).T
+        return total
 
     def _by_level(self, factor: Factor, weight: Array) -> Any:
         """Z'WX for one more factor Z: sparse, if most of it must be zero."""
         weight, size = factor.times(weight), factor.size
         sums = [np.bincount(factor.codes, weight * x, size) for x in self.dense]
-        blocks = [np.reshape(sums, (-1, size)).T]
+        blocks = [np.array(sums).reshape(-1, size).T]
         if size * (self.width - len(self.dense)) <= max(2 * len(self), 2_000_000):
             for other in self.factors:
                 cell = factor.codes * other.size + other.codes
@@ -282,6 +286,19 @@ class Design:
 
 class Constant(Design):
     """A column of ones, whose predictor stays a single number."""
+
+    @classmethod
+    def over(cls, rows: Array) -> "Constant":
+        """With as many rows as this vector has. It takes no memory."""
+        return cls(np.broadcast_to(1.0, (1, len(rows))))
+
+    def take(self, rows: Array | slice) -> Design:
+        """Some of the rows."""
+        return self.over(self.dense[0, rows])
+
+    def transpose(self, vector: Array) -> Array:
+        """The sum."""
+        return vector.sum(keepdims=True)
 
     def predictor(self, coef: Array) -> Array:
         """The coefficient."""

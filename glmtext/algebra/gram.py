@@ -89,7 +89,8 @@ def _to_parents(parent: Array, size: int, values: Any) -> Any:
     from scipy import sparse
 
     entries = np.ones(len(parent)), parent, np.arange(len(parent) + 1)
-    return sparse.csr_array(entries, (len(parent), size)).T.tocsr() @ values
+    adder = sparse.csc_array(entries, (size, len(parent)))
+    return (adder if isinstance(values, np.ndarray) else adder.tocsr()) @ values
 
 
 def _row_products(sparse_or_dense: Any, dense: Array) -> Array:
@@ -148,7 +149,9 @@ class Gram:
         np.fill_diagonal(full, self.diag())
         return full
 
-    def __add__(self, other: "Gram") -> "Gram":
+    def __add__(self, other: "Gram | None") -> "Gram":
+        if other is None:  # the start of a running total
+            return self
         layers = []
         for a, b in zip(self.layers, other.layers, strict=True):
             diagonal, links = a.diagonal + b.diagonal, [*map(np.add, a.links, b.links)]
@@ -225,22 +228,25 @@ class Gram:
 
     def solve(self, right: Array) -> Array:
         """H^-1 right, for a vector or a matrix."""
-        layers, rest = self.eliminated.layers, right[self.rest]
-        parts = [right[layer.place] for layer in layers]
+        layers, found = self.eliminated.layers, np.array(right, float)
+        rest, parts = found[self.rest], [found[layer.place] for layer in layers]
         for k, layer in enumerate(layers):
-            rest = rest - layer.cross.T @ parts[k]
+            rest -= layer.cross.T @ parts[k]
             for j, parent in enumerate(layer.parents, k + 1):
                 share = _scaled(parts[k], layer.links[j - k - 1])
-                parts[j] = parts[j] - _to_parents(parent, len(parts[j]), share)
-        if right.ndim > 1 or not rest.size:  # scipy's threads would fight numpy's
-            rest = self._rest_inverse @ rest
-        else:
-            rest = lapack.dpotrs(self.eliminated.square, rest)[0]
+                parts[j] -= _to_parents(parent, len(parts[j]), share)
+            np.divide(parts[k].T, layer.diagonal, out=parts[k].T)
+        if len(rest) and right.ndim == 1:
+            found[self.rest] = rest = lapack.dpotrs(self.eliminated.square, rest)[0]
+        elif len(rest):  # scipy's threads would fight numpy's
+            found[self.rest] = rest = self._rest_inverse @ rest
         for k, layer in reversed(list(enumerate(layers))):
-            parts[k] = _scaled(parts[k], 1 / layer.diagonal) - layer.cross @ rest
+            parts[k] -= layer.cross @ rest if len(rest) else 0
             for j, parent in enumerate(layer.parents):
-                parts[k] -= _scaled(parts[k + 1 + j][parent], layer.links[j])
-        return self._joined(parts, rest)
+                parts[k] -= _scaled(
+                    parts[k + 1 + j].T.take(parent, -1).T, layer.links[j]
+                )
+        return found
 
     @cached_property
     def inverse(self) -> "Gram":

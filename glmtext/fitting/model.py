@@ -103,10 +103,10 @@ class Model:
 
     @cached_property
     def blocks(self) -> list["Model"]:
-        """Runs of rows that outnumber the entries of X'WX."""
-        design = self.designs[0]
-        length = max(ROWS, 4 * design.width * (design.without(design.chain).width + 1))
-        blocks = runs(len(self), length)
+        """Runs of rows that cost more than the tables of X'WX which they fill."""
+        x = self.designs[0]
+        levels = x.without(x.chain).width - len(x.dense)
+        blocks = runs(len(self), max(ROWS, 4 * x.width * (levels + 1)))
         return [self.take(rows) for rows in blocks] if blocks[1:] else [self]
 
     def counted(self, values: Any) -> Array:
@@ -156,8 +156,7 @@ class Model:
             d = block.derivatives(theta)
             deviance -= 2 * block.counted(d.loglik).sum()
             score += block.score(d.score)
-            own = block.information(d.weight)
-            information = own if information is None else information + own
+            information = block.information(d.weight) + information
         return Point(
             theta,
             deviance if np.isfinite(deviance) else np.inf,
@@ -203,10 +202,10 @@ class Model:
 
     def precision(self, point: Point) -> Gram:
         """The coefficients' expected information if it is known, or the observed."""
-        grams = []
+        total: Any = None
         for block in self.blocks:
             d = block.likelihood(*block.predictors(point.theta), full=False)
             if d.expected is None:
                 return point.information.split(self.width - self.location)[0]
-            grams.append(block.designs[0].gram(block.counted(d.expected)))
-        return sum(grams[1:], grams[0])
+            total = block.designs[0].gram(block.counted(d.expected)) + total
+        return total

@@ -32,6 +32,7 @@ class Point(NamedTuple):
     exact: bool = True  # False if the information is only roughly right
     safe: Callable[[], Gram] | None = None  # an information that is positive
     state: Any = None  # whatever gives a point nearby a warm start
+    row_scores: Any = None  # of an integral: its derivative in each row's predictor
 
     def moved(self, step: Array) -> "Point":
         """One step on, as far as a quadratic foresees it."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glmtext.arrays import Array
+from glmtext.arrays import Array, runs
 from glmtext.fitting.model import Model
 from glmtext.fitting.newton import FREE, Hold, Point, made_positive
 from glmtext.fitting.search import highest
@@ -73,14 +73,15 @@ def plain(model: Model) -> Model:
 
 def _starts(model: Model) -> Iterator[Array]:
     """Valid parameters, the most promising first."""
-    rows, count = model.likelihood, model.counted(1.0)
+    rows = model.likelihood
     if len(model) > 2 * SAMPLE and model.width < 100:
         with suppress(ConvergenceError, np.linalg.LinAlgError, StopIteration):
             yield from _from_a_sample(model)
     if rows.categories:
         start = np.zeros(model.width)
         if isinstance(rows, Ordinal):  # the thresholds that fit the totals
-            totals = np.cumsum(np.bincount(rows.y.astype(int), count * rows.precision))
+            counts = model.counted(rows.precision)
+            totals = np.cumsum(np.bincount(rows.y.astype(int), counts))
             cuts = rows.link.link(totals[:-1] / totals[-1])
             start[model.places[1]] = cuts[1:] - cuts[0]
             start[0] = -np.mean(rows.shifted(cuts[0])) / model.designs[0].dense[0, 0]
@@ -111,21 +112,28 @@ def _from_a_sample(model: Model) -> Iterator[Array]:
     yield theta
 
 
-def _regress(model: Model, j: int, eta: Any, weight: Any = 1.0, u: Any = 0) -> Array:
-    """The coefficients of predictor j that come nearest to eta + u / weight."""
-    design, weight = model.designs[j], model.counted(weight)
-    right = design.transpose(weight * eta + model.counted(u))
-    return made_positive(design.gram(weight)).solve(right)
+def _regress(model: Model, j: int, eta: Any) -> Array:
+    """The coefficients of predictor j that come nearest to eta."""
+    design, weight = model.designs[j], model.counted(1.0)
+    return made_positive(design.gram(weight)).solve(design.transpose(weight * eta))
 
 
 def _of_the_mean(model: Model) -> Iterator[Array]:
     """One step of Fisher's from the data themselves; then a flat fit."""
     rows, known = model.likelihood, sum(model.known[:1])
     share = 0.5 if rows.family.support == "proportion" else 0.1
-    eta = rows.predictor(rows.pulled_in(share).y)
-    d = rows(eta, full=False)
-    if np.isfinite(d.loglik.sum()):
-        yield _regress(model, 0, eta - known, d.expected, d.score[0])
+    etas = rows.predictor(rows.pulled_in(share).y)
+    loglik, right = 0.0, np.zeros(model.width)
+    gram: Any = None
+    places = runs(len(model), len(model.blocks[0]))
+    for block, at in zip(model.blocks, places, strict=True):
+        d = block.likelihood(etas[at], full=False)
+        loglik += d.loglik.sum()
+        working = d.expected * (etas[at] - sum(block.known[:1])) + d.score[0]
+        right += block.score([working])
+        gram = block.information({(0, 0): d.expected}) + gram
+    if np.isfinite(loglik):
+        yield made_positive(gram).solve(right)
     flat = rows.predictor(rows.typical()) - known
     yield _regress(model, 0, flat)
     if np.ptp(flat) > 0:  # an offset can push that out of range

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from glmtext.algebra.design import Design, Factor
-from glmtext.arrays import Array, spans
+from glmtext.arrays import Array, runs, spans
 from glmtext.fitting.model import Model
 from glmtext.hierarchical.terms import Term
 
@@ -22,10 +22,10 @@ def compressed(
 ) -> tuple[Model, list[Term]]:
     """The model and its terms, on the fewer rows."""
     rows, slopes = model.likelihood, [t for t in terms if t.columns is not None]
-    ones = [np.ones(len(model))] if len(slopes) < len(terms) else []
+    ones = [np.broadcast_to(1.0, len(model))] if len(slopes) < len(terms) else []
     z = [*ones, *(factor.values for term in slopes for factor in term.factors)]
-    y = rows.y - rows.shifted(np.zeros(1)) - sum(model.known)
-    table, k = np.array([*z, *model.designs[0].dense, y]), len(z)
+    table, k = np.array([*z, *model.designs[0].dense, rows.y]), len(z)
+    table[-1] -= rows.shifted(np.asarray(sum(model.known)))
     if np.any(rows.precision != 1):
         table *= np.sqrt(rows.precision)
     between = _sweep(table, k, cells)
@@ -52,8 +52,10 @@ def _sweep(table: Array, k: int, cells: Factor) -> list[Array]:
         along = replace(cells, values=None if not j and np.all(z == 1) else z)
         sums = np.array([along.sums(x) for x in table[j:]])
         inverse = np.where(sums[0] > 1e-20 * sizes[j], 1 / sums[0], 0)
-        for x, slope in zip(table[j + 1 :], sums[1:] * inverse, strict=True):
-            x -= along.times(slope.take(cells.codes))
+        slopes = sums[1:] * inverse
+        for at in runs(len(z)):
+            fitted = along.take(at).times(slopes.take(cells.codes[at], axis=1))
+            table[j + 1 :, at] -= fitted
         components.append(np.pad(sums * np.sqrt(inverse), [(j, 0), (0, 0)]))
     return components
 

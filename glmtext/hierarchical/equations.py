@@ -35,7 +35,6 @@ class Effects(NamedTuple):
     prior: Prior
     theta: Array  # without the group dispersions
     pull: Array  # minus the derivative of the mode in theta
-    row_scores: Any = None  # the derivative of the integral in each row's predictor
     extra: Any = None  # the integral's own
 
 
@@ -69,7 +68,7 @@ def solve_equations(rows: Model, prior: Prior, start: Array, slack: float = 0) -
     if is_linear(rows):  # one step is exact
         point = augmented(start)
         return point.moved(point.information.solve(point.score))
-    return irls(augmented, start)
+    return irls(augmented, start)._replace(safe=None)  # which holds on to the rows
 
 
 def find_mode(
@@ -77,7 +76,7 @@ def find_mode(
 ) -> Point:
     """The effects given theta, starting from where the last mode would have moved."""
     rows = model.given(prior.design, *model.predictors(theta))
-    if last is not None and not is_linear(model):
+    if last is not None:
         moved = last.v - last.pull @ (theta - last.theta)[: last.pull.shape[1]]
         with suppress(ConvergenceError):  # that suited very different parameters
             return solve_equations(rows, prior, prior.carried(moved, last.prior), slack)

@@ -27,19 +27,24 @@ def first_guess(
         x = model.designs[1]
         ones = np.linalg.solve(x.square(np.ones(len(x))), x.transpose(np.ones(len(x))))
         theta[model.places[1]] += np.log(scale) * ones
-    pivots, roots, spread = [], [], 0.0
-    for term in terms:  # each explains what it can of what the earlier ones left
-        variances = []
+    pivots, roots, spread = [0.0] * len(terms), [theta] * len(terms), 0.0
+    # From the coarsest term down, each explains what it can of what is left.
+    for k, term in sorted(enumerate(terms), key=lambda pair: pair[1].factor.size):
+        variances, effects = [], []
         for factor in term.factors:
             size = _sizes(factor, weight)
             variance, effect = _moments(factor.sums(score) / scale, size / scale)
             score = score - weight * factor.times(effect[factor.codes])
             variances.append(variance if is_linear(model) else np.log1p(variance))
+            effects.append(effect / np.sqrt(effect @ effect + 0.01 * variance))
         spread += sum(variances) * (term.law.name in ("normal", "beta"))
         typical = np.median(size[size >= 1e-6 * size.mean()])
-        pivots.append(term.pivot or scale / typical * term.law.weight)
-        s = np.arcsinh(np.sqrt(np.array(variances) * term.law.weight / pivots[-1]))
-        roots.append(np.diag(s)[lower(len(s))])
+        pivots[k] = term.pivot or scale / typical * term.law.weight
+        correlations = np.inner(effects, effects)
+        np.fill_diagonal(correlations, 1)
+        sd = np.sqrt(np.array(variances) * term.law.weight / pivots[k])
+        root = sd[:, None] * np.linalg.cholesky(correlations)
+        roots[k] = np.arcsinh(root[lower(len(root))])
     dense = model.designs[0].dense
     if rows.link is links.logit:  # the GLM's coefficients are those of the mean
         theta[: model.location] *= np.sqrt(1 + 0.35 * spread)

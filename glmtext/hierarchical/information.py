@@ -29,11 +29,11 @@ def average_information(
     slopes = prior.each("slope", v) * prior.repeated(prior.phi)
     cross = np.zeros((width + len(prior.s), z.width))  # of v with each parameter
     for j, (design, at) in enumerate(zip(model.designs, model.places, strict=True)):
-        cross[at] += design.cross(z, model.counted(weights[0, j]))
+        design.cross(z, model.counted(weights[0, j]), cross[at])
     for spread, _, at, own in prior.parts:
         cross[own, at] = -spread.cross(slopes[at].reshape(len(spread.sd), -1))
     pull = gram.solve(cross.T)
-    information = -cross @ pull
+    information = -(cross @ pull)
     information[width:, width:] += cross[width:] / penalty @ cross[width:].T
     information[p:, p:] /= 2
     complete = model.information(weights).toarray()

@@ -116,11 +116,11 @@ class Integrated:
         back = theta - self.floored(theta)
         score = point.score - point.information.square @ back
         deviance = point.deviance - (point.score + score) @ back
-        tolerance = min(1e-12 * self.nobs * (1 + self.nobs / 1000), 1e-5)
+        tolerance = min(1e-15 * self.nobs * (self.nobs + 100), 1e-5)
         if isinstance(self.integral, Crossed):
             tolerance *= 1e3
         point = point._replace(theta=theta, deviance=deviance, score=score)
-        return point._replace(tolerance=tolerance)
+        return point._replace(tolerance=tolerance, row_scores=None)
 
     def maximise(
         self, start: Array, hold: Hold = FREE, near: Any = None, tolerance: float = 0.0

@@ -76,4 +76,5 @@ class Augmented:
             [x.centre[0, 0] - 1 for x in prior.spreads for _ in x.sd]
         )
         add_spreads(point, prior, gram, np.c_[v, doubt], 2 * loss + shares + excess)
-        return point._replace(state=Effects(v, prior, theta, pull[:, : model.width]))
+        state = Effects(v, prior, theta, pull[:, : model.width])
+        return point if is_linear(model) else point._replace(state=state)

@@ -36,23 +36,29 @@ class Nested:
     def __call__(self, model: Model, prior: Prior, theta: Array, last: Any) -> Point:
         """The rules are refined afresh whenever the dispersions have moved much."""
         mode, z = find_mode(model, prior, theta, last, ROUGHLY), prior.design
-        v, (eta, *others) = mode.theta, model.predictors(theta)
-        predictors = [eta + z.predictor(v), *others]
-        weight = model.counted(model.likelihood(*predictors, full=False).weight[0, 0])
-        pull = mode.information.solve(model.designs[0].cross(z, weight).T)
+        pull = _pull(model, z, theta, mode)
         s, first = np.abs(prior.s), [[SIZES[0]] * len(prior.laws)] * len(self.branches)
         checked, old = last.extra if last else (s + 1, first)
         stale, rules = np.abs(s - checked).max() > 0.1, list(old)
-        extra = s if stale else checked, rules
-        state = Effects(v, prior, theta, pull, np.empty(len(model)), extra)
+        state = Effects(
+            mode.theta, prior, theta, pull, (s if stale else checked, rules)
+        )
         size, value = model.width + len(s), prior.constant
-        score, information = np.zeros(size), np.zeros((size, size))
+        total = Point(theta, 0.0, np.zeros(size), Gram(np.zeros((size, size))))
+        total = total._replace(state=state, row_scores=np.empty(len(model)))
         for k, branch in enumerate(self.branches):
-            h = Integrand(branch, model, predictors, prior, mode)
+            h = Integrand(branch, model, theta, prior, mode)
             if stale:
                 rules[k] = h.refined(rules[k], self.tolerance * len(branch.rows))
-            value += _add_branch(h, rules[k], state, score, information)
-        return Point(theta, -2 * value, score, Gram(information), state=state)
+            value += _add_branch(h, rules[k], total)
+        return total._replace(deviance=-2 * value)
+
+
+def _pull(model: Model, z: Design, theta: Array, mode: Point) -> Array:
+    """Minus the derivative of the effects' mode in beta."""
+    blocks = model.given(z, *model.predictors(theta)).blocks
+    weights = (x.counted(x.derivatives(mode.theta).weight[0, 0]) for x in blocks)
+    return mode.information.solve(model.designs[0].cross(z, np.hstack([*weights])).T)
 
 
 def _mean(chance: Array, values: Array) -> Array:
@@ -64,11 +70,10 @@ def _mean(chance: Array, values: Array) -> Array:
     return _mean(chance, np.nan_to_num(values, posinf=0, neginf=0))
 
 
-def _add_branch(
-    h: Integrand, sizes: list[int], effects: Effects, score: Array, information: Array
-) -> float:
-    """Add one branch's derivatives to the totals, and return its log-likelihood."""
+def _add_branch(h: Integrand, sizes: list[int], point: Point) -> float:
+    """Add one branch's derivatives to the point's, and return its log-likelihood."""
     branch, prior, model = h.branch, h.prior, h.model
+    effects, score, information = point.state, point.score, point.information.square
     posterior = h(sizes, full=len(model.designs) > 1)
     marginal, rows, p = posterior.marginal(branch), posterior.rows, model.places[0].stop
     # The rows' own share. `scores` are those of h, by node and innermost group.
@@ -77,7 +82,7 @@ def _add_branch(
     chance = marginal[0].take(branch.up[0], axis=1)
     weights = {at: _mean(chance, weight) for at, weight in rows.weight.items()}
     information[: model.width, : model.width] += model.information(weights).square
-    effects.row_scores[branch.rows] = _mean(chance, rows.score[0])
+    point.row_scores[branch.rows] = _mean(chance, rows.score[0])
     scores = np.zeros((len(score), *marginal[0].shape))
     for design, at, own in zip(model.designs, model.places, rows.score, strict=False):
         for total, column in zip(scores[at], design.dense, strict=True):

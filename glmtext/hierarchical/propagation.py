@@ -125,10 +125,10 @@ def propagate(model: Model, prior: Prior, theta: Array, last: Any) -> Point:
     score = model.score([found[j] for j in range(len(model.designs))])
     point = Point(theta, -2 * value, np.append(score, 0 * prior.s), Gram(information))
     add_spreads(point, prior, gram, mean, 2 * np.sum(chance * loss, axis=0))
-    changes = rows.at(eta) - of_rows, effects.at(v) - of_effects
+    changes = np.float32(rows.at(eta) - of_rows), effects.at(v) - of_effects
     extra = changes, size, mean, pull
-    state = Effects(v, prior, theta, pull[:, : model.width], rows.score, extra)
-    return point._replace(exact=False, state=state)
+    state = Effects(v, prior, theta, pull[:, : model.width], extra)
+    return point._replace(exact=False, state=state, row_scores=rows.score)
 
 
 def _row_derivatives(d: Derivatives, chance: Array) -> dict[Any, Array]:
@@ -166,6 +166,6 @@ class Crossed:
                 states.append(part.state)
                 deviance += sign * part.deviance
                 point.score[places] += sign * part.score
-                pushed += sign * z.transpose(part.state.row_scores) * ~own
+                pushed += sign * z.transpose(part.row_scores) * ~own
         score = point.score - pushed @ pull
         return point._replace(deviance=deviance, score=score, state=states)

@@ -101,13 +101,14 @@ class Integrand:
     """The h-likelihood of one branch, about the mode of the effects."""
 
     def __init__(
-        self, branch: Branch, model: Model, predictors: Any, prior: Prior, mode: Point
+        self, branch: Branch, model: Model, theta: Array, prior: Prior, mode: Point
     ) -> None:
         self.branch, self.model, self.prior = branch, model.take(branch.rows), prior
-        self.predictors = [x[branch.rows] if np.ndim(x) else x for x in predictors]
         self.v, self.layers = mode.theta, mode.information.eliminated.layers
         self.order = list(prior.design.chain)
         self.z = prior.design.take(branch.rows)
+        self.predictors = self.model.predictors(theta)
+        self.predictors[0] = self.predictors[0] + self.z.predictor(self.v)
 
     def _lay(self, sizes: list[int]) -> tuple[list[list[Array]], list[Array], Array]:
         """From the top layer down: the nodes, their log weights, and each row's eta."""

@@ -15,7 +15,6 @@ from glmtext.arrays import Array
 from glmtext.distributions import families, laws, links
 from glmtext.fitting.model import Model
 from glmtext.fitting.newton import Point
-from glmtext.hierarchical.equations import Effects
 from glmtext.hierarchical.nested import Nested
 from glmtext.hierarchical.prior import Prior, Spread
 from glmtext.hierarchical.terms import Term
@@ -62,14 +61,14 @@ class Totals:
         # The multinomial part is Poisson's, with means that add up to the totals.
         some = np.where(total == 0, 1, total)
         within = rows(eta + np.log(some / mean).take(cells.codes), full=False)
-        expected = total - point.state.row_scores  # the posterior mean of each total
+        expected = total - point.row_scores  # the posterior mean of each total
         u, w = within.score[0], within.expected * (expected / some).take(cells.codes)
         point.score[:p] += x.transpose(u) - centres @ cells.sums(u)
         between = centres * cells.sums(w) @ centres.T
         point.information.square[:p, :p] += x.square(w) - between
         deviance = point.deviance - 2 * (within.loglik.sum() + np.sum(total == 0))
-        state = point.state._replace(row_scores=rows.y * rows.precision - w)
-        return point._replace(theta=theta, deviance=deviance, state=state)
+        scores = rows.y * rows.precision - w
+        return point._replace(theta=theta, deviance=deviance, row_scores=scores)
 
     def _of_totals(
         self, counts: Any, x: Design, prior: Prior, theta: Array, last: Any
@@ -88,8 +87,7 @@ class Totals:
             point = self.nested(model, Prior.of(spreads, self.z.chain), theta, last)
         else:
             scores = counts(*model.predictors(theta), full=False).score[0]
-            state = Effects(theta[:0], prior, theta, theta[:0], scores)
-            point = model(theta)._replace(state=state)
+            point = model(theta)._replace(row_scores=scores)
         if not self.closed:
             return point
         # The chain rule, from the root of alpha to s.

@@ -103,11 +103,12 @@ class Exponential(RowLikelihood):
         return np.log(self.y + (self.y == 0))
 
     @cached_property
-    def _rarer(self) -> tuple[Array, Array, Array | None]:
+    def _rarer(self) -> tuple[Array, Any, Array | None]:
         """1 if it is success and -1 if failure; its share; the entropy, unless 0."""
-        share = np.minimum(self.y, 1 - self.y)
-        entropy = entr(share) + entr(1 - share) if share.any() else None
-        return np.copysign(1, 0.5 - self.y), share, entropy
+        side, share = np.copysign(1, 0.5 - self.y), np.minimum(self.y, 1 - self.y)
+        if not share.any():
+            return side, 0.0, None
+        return side, share, entr(share) + entr(1 - share)
 
     def saturated(self, log_phi: Any) -> Curve:
         """The log-likelihood at mu = y, less its value at phi = 1."""
