@@ -294,4 +294,8 @@ def test_a_hierarchy_starts_near_its_maximum(terms):
     other = (u + rng.normal(size=4000)[b]) * x if "x" in terms else np.cos(b // 20)
     data = {"y": rng.normal(u + other), "x": x, "a": b // 20, "b": b}
     fit = gt.hglm(f"y ~ x + {terms}", data)
-    close(fit.regression._guess[0][-2:], fit.theta[-2:], rtol=0.2)
+    first, last = (
+        np.ravel([r @ r.T for r in fit.objective.roots_of(theta)])
+        for theta in (fit.regression._guess[0], fit.theta)
+    )
+    close(first, last, rtol=0.3)

@@ -23,7 +23,7 @@ from glmtext.fitting.newton import (
 )
 from glmtext.messages import ConvergenceError
 
-MAX_STEPS = 100
+MAX_STEPS = 200
 ROUGH = 0.1  # a tolerance in deviance that is enough to compare two peaks
 
 
@@ -69,20 +69,23 @@ def search(
     point, free = begin(evaluate, evaluate(start, near), hold), ~hold.still
     ridge = np.eye(len(start)) * np.where(free, 1e-9 / strides**2, 1)  # for flat places
     secants: list[tuple[Array, Array]] = []
-    halvings = 0.0
+    halvings, reach = 0.0, 1.0  # on a curved ridge, only a share of a stride is trusted
     for count in range(MAX_STEPS):
         matrix = point.information.square * np.outer(free, free) + ridge
         guide = point._replace(information=_corrected(matrix, secants[-6:]))
         step = newton_step(guide, hold)
         gain = step @ point.score
-        step /= np.max(np.abs(step) / (strides + np.abs(point.theta) / 2), initial=1)
+        limits = strides + np.abs(point.theta) / 2
+        step /= np.max(np.abs(step) / limits / reach, initial=1)
         if gain <= max(tolerance, point.tolerance, 1e-6 if count > 30 else 0):
             return point.moved(step)
         if halvings > count / 2 + 20:
             break
         last, point = point, halve(evaluate, point, step, 12)
         move = point.theta - last.theta
-        halvings += np.log2(np.abs(step).max() / np.abs(move).max())
+        cuts = np.log2(np.abs(step).max() / np.abs(move).max())
+        halvings += cuts
+        reach = np.max(np.abs(move) / limits) * 1.5 if cuts > 0.5 else min(2 * reach, 1)
         if not point.exact and np.max(np.abs(move) / strides) < 0.2:
             secants.append((move, (last.score - point.score) * free))
     raise ConvergenceError("The search for the maximum did not converge.")

@@ -1,6 +1,7 @@
 """Starting values for a hierarchy, from the residuals of the fit without effects."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,8 +16,12 @@ from glmtext.hierarchical.terms import Term
 
 def first_guess(
     model: Model, terms: Sequence[Term], theta: Array, nobs: int
-) -> tuple[Array, list[float]]:
-    """That fit's theta, adjusted and extended by each term's s; and the pivots."""
+) -> tuple[Array, list[Term]]:
+    """That fit's theta, adjusted and extended by each term's s; and the terms, scaled.
+
+    A term is turned to its principal axes, the longest first. In any other order the
+    entries of its R would have to follow a narrow and curved ridge.
+    """
     rows, theta = model.likelihood, theta.copy()
     d = rows(*model.predictors(theta), full=False)
     score, weight, scale = d.score[0], model.counted(d.fisher), 1.0
@@ -27,7 +32,7 @@ def first_guess(
         x = model.designs[1]
         ones = np.linalg.solve(x.square(np.ones(len(x))), x.transpose(np.ones(len(x))))
         theta[model.places[1]] += np.log(scale) * ones
-    pivots, roots, spread = [0.0] * len(terms), [theta] * len(terms), 0.0
+    scaled, roots, spread = list(terms), [theta] * len(terms), 0.0
     # From the coarsest term down, each explains what it can of what is left.
     for k, term in sorted(enumerate(terms), key=lambda pair: pair[1].factor.size):
         variances, effects = [], []
@@ -39,12 +44,13 @@ def first_guess(
             effects.append(effect / np.sqrt(effect @ effect + 0.01 * variance))
         spread += sum(variances) * (term.law.name in ("normal", "beta"))
         typical = np.median(size[size >= 1e-6 * size.mean()])
-        pivots[k] = term.pivot or scale / typical * term.law.weight
         correlations = np.inner(effects, effects)
         np.fill_diagonal(correlations, 1)
-        sd = np.sqrt(np.array(variances) * term.law.weight / pivots[k])
-        root = sd[:, None] * np.linalg.cholesky(correlations)
-        roots[k] = np.arcsinh(root[lower(len(root))])
+        sd = np.sqrt(np.multiply(variances, typical / scale))  # in units of the pivot
+        values, axes = np.linalg.eigh(correlations * np.outer(sd, sd))
+        pivot = scale / typical * term.law.weight
+        scaled[k] = replace(term, pivot=pivot, axes=axes[:, ::-1])
+        roots[k] = np.diag(np.arcsinh(np.sqrt(np.abs(values[::-1]))))[lower(len(sd))]
     dense = model.designs[0].dense
     if rows.link is links.logit:  # the GLM's coefficients are those of the mean
         theta[: model.location] *= np.sqrt(1 + 0.35 * spread)
@@ -53,7 +59,7 @@ def first_guess(
     for k in model.roots:  # the effects will explain some of the overdispersion
         left = theta[k] ** 2 - spread * (1 / 4 if rows.link is links.logit else 1)
         theta[k] = np.sqrt(max(left, theta[k] ** 2 / 3, model.strides[k] ** 2 / 25))
-    return np.concatenate([theta, *roots]), pivots
+    return np.concatenate([theta, *roots]), scaled
 
 
 def _sizes(factor: Factor, weight: Array) -> Array:

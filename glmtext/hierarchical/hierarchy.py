@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from glmtext.algebra.basis import Basis
 from glmtext.algebra.gram import Gram, check_size
 from glmtext.arrays import Array
 from glmtext.fitting.model import Model
@@ -70,7 +68,7 @@ class Hierarchy(Regression):
     @cached_property
     def objective(self) -> Integrated:
         """The marginal likelihood."""
-        model, terms = self._reduced[0], self._pivoted(self._reduced[1])
+        model, terms = self._reduced[0], self._guess[1]
         integral = choose_integral(model, terms, len(self.rows))
         return Integrated(model, terms, integral, len(self.rows))
 
@@ -110,21 +108,15 @@ class Hierarchy(Regression):
         return model, self.terms
 
     @cached_property
-    def _guess(self) -> tuple[Array, list[float]]:
+    def _guess(self) -> tuple[Array, list[Term]]:
         theta = self.without_effects.point.theta
         return first_guess(*self._reduced, theta, len(self.rows))
 
-    def _pivoted(self, terms: Sequence[Term]) -> tuple[Term, ...]:
-        pairs = zip(terms, self._guess[1], strict=True)
-        return tuple(replace(term, pivot=pivot) for term, pivot in pairs)
-
     def prior(self, theta: Array) -> Prior:
         """The law of the effects, with a design for all the rows."""
-        return self.objective.prior(theta, self._pivoted(self.terms))
-
-    def with_mean(self, basis: Basis, shift: Any = None) -> "Hierarchy":
-        """The pivots stay, so that s means the same in both models."""
-        return replace(super().with_mean(basis, shift), terms=self._pivoted(self.terms))
+        pairs = zip(self.terms, self.objective.terms, strict=True)
+        terms = [replace(term, pivot=t.pivot, axes=t.axes) for term, t in pairs]
+        return self.objective.prior(theta, terms)
 
     @property
     def _has_own_score(self) -> bool:

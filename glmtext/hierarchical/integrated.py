@@ -20,7 +20,7 @@ from glmtext.fitting.search import search
 from glmtext.hierarchical.equations import is_linear
 from glmtext.hierarchical.linear import Augmented
 from glmtext.hierarchical.nested import Nested
-from glmtext.hierarchical.prior import Prior, Spread, lower
+from glmtext.hierarchical.prior import Prior, Spread, covariance_root, lower
 from glmtext.hierarchical.propagation import Crossed
 from glmtext.hierarchical.terms import Term
 from glmtext.hierarchical.totals import Totals, has_totals
@@ -101,6 +101,11 @@ class Integrated:
         theta, s = theta.copy(), theta[self.diagonals]
         theta[self.diagonals] = np.copysign(np.maximum(np.abs(s), floor), s)
         return theta
+
+    def roots_of(self, theta: Array) -> list[Array]:
+        """For each term, a root of the matrix of its dispersions."""
+        pairs = zip(self.terms, self.places, strict=True)
+        return [covariance_root(term, theta[at]) for term, at in pairs]
 
     def prior(self, theta: Array, terms: Any = None) -> Prior:
         """The law of the effects."""

@@ -7,7 +7,7 @@ import numpy as np
 from glmtext.arrays import Array
 from glmtext.distributions import laws
 from glmtext.distributions.laws import Law
-from glmtext.hierarchical.quadrature import rule
+from glmtext.hierarchical.quadrature import normal_rule, rule
 
 #: A law, its dispersion, and what multiplies its effect in each row.
 Unseen = tuple[Law, float, Array]
@@ -50,8 +50,7 @@ def nodes(unseen: list[Unseen]) -> Iterator[tuple[Array, Array]]:
                 own, chance = discretised(law, phi)
                 sums, chances = np.add.outer(v[code], own), np.outer(mass[code], chance)
                 v[code], mass[code] = _condensed(sums, chances, v.shape[1])
-    z, chance = np.polynomial.hermite_e.hermegauss(_enough(np.max(sd, initial=0)))
-    for shift, share in zip(z, chance / chance.sum(), strict=True):
+    for shift, share in zip(*normal_rule(_enough(np.max(sd, initial=0))), strict=True):
         for own, weight in zip(v.T, mass.T, strict=True):
             if share * weight.max() > 1e-16:
                 yield sd * shift + own[pattern], share * weight[pattern]
@@ -63,12 +62,15 @@ def _enough(sd: float) -> int:
 
 
 def _condensed(x: Array, mass: Array, size: int) -> tuple[Array, Array]:
-    """Gauss's rule for a discrete law, by Lanczos's method."""
-    x, basis = x.ravel(), np.sqrt(mass.ravel())[None]
+    """Gauss's rule for a discrete law, by Lanczos's method.
+
+    It is taken on a scale that shortens the tails, or most nodes would lie in them.
+    """
+    x, basis = np.arcsinh(x.ravel() / 2), np.sqrt(mass.ravel())[None]
     for _ in range(size - 1):
         rest = x * basis[-1]
         for _ in range(2):
             rest -= basis @ rest @ basis
         basis = np.vstack([basis, rest / np.linalg.norm(rest)])
     values, vectors = np.linalg.eigh(basis * x @ basis.T)
-    return values, vectors[0] ** 2
+    return 2 * np.sinh(values), vectors[0] ** 2

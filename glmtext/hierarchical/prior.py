@@ -1,9 +1,9 @@
 """The law of all the random effects, at given dispersions: chapters 23 to 25.
 
-A term's effects have covariance R R', with R lower triangular. They are T v, where
-T is R with its columns divided by their diagonal entries, and the v are independent
-with dispersions phi = diag(R)^2. So correlated effects are independent ones with
-the covariates Z T, and everything else need only know about those.
+A term's effects have covariance Q R R' Q', where R is lower triangular and Q is a fixed
+rotation. They are T v, where T is Q R with its columns divided by the diagonal of R,
+and the v are independent with dispersions phi = diag(R)^2. So correlated effects are
+independent ones with the covariates Z T, and nothing else need know more than that.
 
 The entries of R are searched as sqrt(pivot) sinh(s), which is a root near 0 and a
 logarithm far from it.
@@ -31,16 +31,16 @@ def triangle(term: Term, s: Array) -> Array:
     return root
 
 
-def turned(term: Term, s: Array, weights: Array) -> tuple[Term, Array]:
-    """The same law in rotated effects, of which this combination comes first."""
-    if len(weights) == 1:
-        return term, s
-    turn = np.linalg.qr(weights[:, None], mode="complete").Q.T
-    root = np.linalg.qr((turn @ triangle(term, s)).T).R.T
+def covariance_root(term: Term, s: Array) -> Array:
+    """Q R."""
+    return np.dot(term.axes, triangle(term, s))
+
+
+def coordinates(term: Term, root: Array) -> Array:
+    """The s at which the term's covariance is root root'."""
+    root = np.linalg.qr(np.dot(root.T, term.axes)).R.T
     root = root * np.where(root.diagonal() < 0, -1, 1) / np.sqrt(term.pivot)
-    return replace(term, columns=turn @ term.columns), np.arcsinh(
-        root[lower(len(root))]
-    )
+    return np.arcsinh(root[lower(len(root))])
 
 
 class Spread:
@@ -53,7 +53,8 @@ class Spread:
     def __init__(self, term: Term, s: Array) -> None:
         root, (i, j) = triangle(term, s), lower(len(term.picks))
         self.term, self.s, self.sd = term, s, root.diagonal()
-        self.loadings, self.constants = root / self.sd, term.law.constant(self.sd**2)
+        self.loadings = np.dot(term.axes, root / self.sd)
+        self.constants = term.law.constant(self.sd**2)
         self.turns = np.zeros((len(s), *root.shape))  # R^-1 dR/ds
         slopes = np.sqrt(term.pivot) * np.cosh(s)
         self.turns[range(len(s)), :, j] = (np.linalg.inv(root)[:, i] * slopes).T

@@ -31,11 +31,18 @@ MOST = 3e7  # and that fit in memory
 
 
 @cache
+def normal_rule(size: int) -> tuple[Array, Array]:
+    """Nodes and probabilities that stand for the standard normal law."""
+    z, weight = np.polynomial.hermite_e.hermegauss(size)
+    return z, weight / weight.sum()
+
+
+@cache
 def rule(size: int) -> tuple[Array, Array]:
     """Nodes z and log weights, for an integral over the whole line."""
     if size <= 40:
-        z, weight = np.polynomial.hermite_e.hermegauss(size)
-        return z, np.log(weight) + z**2 / 2
+        z, chance = normal_rule(size)
+        return z, np.log(chance * np.sqrt(2 * np.pi)) + z**2 / 2
     t, step = np.linspace(-12, 12, size, retstep=True)
     return 2 * np.sinh(t / 2), np.log(step * np.cosh(t / 2))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,7 @@ class Term:
     matrix: ModelMatrix
     picks: list[int]  # the columns of that matrix which are this term's
     pivot: float = 0.0  # phi at which the median group is half shrunk: see `guess`
+    axes: Any = 1.0  # a rotation of its effects, in which their covariance is searched
 
     @property
     def grouping(self) -> str:

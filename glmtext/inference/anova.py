@@ -15,6 +15,7 @@ from scipy.linalg import block_diag
 from glmtext.algebra.basis import Basis
 from glmtext.arrays import Array, quiet
 from glmtext.fitting.newton import Hold, made_positive
+from glmtext.hierarchical.prior import coordinates
 from glmtext.inference.calibration import written_out
 from glmtext.inference.reference import f_tail
 
@@ -44,6 +45,10 @@ def submodel(fit: "Fit", basis: Basis, shift: Any = None) -> Submodel:
     held, p = free, regression.model.location
     if fit.dispersions.any():
         start = np.append(free.theta[:p], fit.calibration.theta[fit.dispersions])
+        if fit.terms:  # whose s are measured afresh in each model
+            own: Any = regression.objective
+            roots = fit.objective.roots_of(fit.calibration.theta)
+            start[own.model.width :] = np.hstack([*map(coordinates, own.terms, roots)])
         hold = Hold(still | (np.arange(len(start)) >= p))
         held = regression.objective.maximise(start, hold)
     return Submodel(basis, shift, free.deviance, held.deviance)

@@ -13,12 +13,13 @@ from scipy.special import ndtr
 from glmtext.arrays import Array
 from glmtext.data.rows import product
 from glmtext.distributions import links
-from glmtext.hierarchical.effects import Mixture
+from glmtext.hierarchical.quadrature import normal_rule
 from glmtext.inference.reference import critical_value
 from glmtext.inference.target import Target
 from glmtext.likelihoods.zeros import Zeros
 
 SIDES = (-1, 1)
+ANGLES = np.radians([25, 45, 65])
 
 
 class Band:
@@ -46,8 +47,14 @@ class Band:
         if not (self.mixture and self.direct):
             self.error, df = fit.calibration.errors(gradient)
         self.critical = critical_value(level, np.inf if self.mixture else df)
+        self.chance, eta = np.ones(1), self.eta[None]  # a discrete law for the mean
         if self.mixture:
-            sd, of_mean = self._posterior_errors(self.mixture.merged())
+            (z, self.chance), law = normal_rule(7), self.mixture.merged()
+            eta = np.array([self.through_link(law.quantile(x)) for x in z])
+        self.means = self.exposure * self.link.inverse(eta)
+        if self.mixture:
+            gaps = (x - self.chance @ x for x in (eta, self.means))
+            sd, of_mean = (np.sqrt(self.chance @ gap**2) for gap in gaps)
             self.se = np.hypot(sd, self.error)
             of_mean = np.hypot(of_mean, self.error * self.slope)
         else:
@@ -64,14 +71,6 @@ class Band:
         top = np.nextafter(self.rows.family.mean_space[1], 0)
         mean = np.clip(self.population.expected(eta)[0], 1e-300, top)
         return self.link.link(mean / self.exposure)
-
-    def _posterior_errors(self, law: Mixture) -> list[Array]:
-        """The standard deviations on the two scales, by quadrature."""
-        z, weight = np.polynomial.hermite_e.hermegauss(7)
-        chance = weight / weight.sum()
-        eta = np.array([self.through_link(law.quantile(x)) for x in z])
-        both = eta, self.exposure * self.link.inverse(eta)
-        return [np.sqrt(chance @ (x - chance @ x) ** 2) for x in both]
 
     def limit(self, z: Any) -> Array:
         """On the scale of the link, z standard normal units above the estimate."""
@@ -102,12 +101,22 @@ class Band:
         """For Y, which has standard deviation `noise`, and this `law` given its mean.
 
         The critical distance is shared between the error in the mean and the
-        noise about it, as the legs of a right triangle share its hypotenuse.
+        noise about it, as the legs of a right triangle share its hypotenuse. The limit
+        is the furthest that any such triangle reaches. A linear approximation gives
+        the angle, but others are tried if the mean is so vague that it may fail.
         """
         error = np.where(self.infinite, np.inf, np.abs(self.slope) * self.se)
-        angle, family = np.arctan2(error, noise), self.rows.family
-        mu = self.mean_limit(side * self.critical * np.sin(angle))
-        at_end = np.isin(mu, family.mean_space) | np.isnan(mu)
-        chance = ndtr(side * self.critical * np.cos(angle))
+        angles, family = [np.arctan2(error, noise)], self.rows.family
+        mu = self.exposure * self.link.inverse(self.eta)
+        vague = error > 0.3 * np.minimum(np.abs(mu), family.mean_space[1] - mu)
+        if self.link is not links.identity and vague.any():
+            angles += [np.where(vague, angle, angles[0]) for angle in ANGLES]
         size = self.rows.precision if family.discrete else 1.0  # the law is of size Y
-        return np.where(at_end, mu, law(np.where(at_end, 0.5, mu)).ppf(chance) / size)
+        limits = []
+        for angle in angles:
+            mu = self.mean_limit(side * self.critical * np.sin(angle))
+            at_end = np.isin(mu, family.mean_space) | np.isnan(mu)
+            chance = ndtr(side * self.critical * np.cos(angle))
+            y = law(np.where(at_end, 0.5, mu)).ppf(chance) / size
+            limits.append(np.where(at_end, mu, y))
+        return np.max(limits, axis=0) if side > 0 else np.min(limits, axis=0)

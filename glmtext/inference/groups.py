@@ -13,7 +13,7 @@ from glmtext.fitting.profile import Profile, profile_limit
 from glmtext.fitting.restricted import Restricted
 from glmtext.hierarchical.effects import Averaged
 from glmtext.hierarchical.equations import find_mode
-from glmtext.hierarchical.prior import Prior, triangle, turned
+from glmtext.hierarchical.prior import Prior, coordinates, covariance_root
 from glmtext.hierarchical.terms import Term
 from glmtext.inference.reference import critical_value
 from glmtext.messages import DataError
@@ -47,9 +47,9 @@ def _check_informative(fit: "Fit") -> None:
 
 
 def dispersion_matrices(fit: "Fit") -> dict[Term, Array]:
-    """R R' of each term, for the formula's own covariates."""
-    pairs = zip(fit.objective.terms, fit.objective.places, strict=True)
-    roots = {term: term.transform @ triangle(term, fit.theta[at]) for term, at in pairs}
+    """Of each term, for the formula's own covariates."""
+    pairs = zip(fit.objective.terms, fit.objective.roots_of(fit.theta), strict=True)
+    roots = {term: term.transform @ root for term, root in pairs}
     return {term: root @ root.T for term, root in roots.items()}
 
 
@@ -163,8 +163,10 @@ def dispersion_interval(fit: "Fit", level: float = 0.95) -> pd.DataFrame:
     objective, estimates = restricted.objective, group_dispersion(fit)
     for term, at in zip(objective.terms, objective.places, strict=True):
         for row in term.transform:
+            # Turn the term so that this effect comes first, and has an s of its own.
+            first = replace(term, axes=np.linalg.qr(row[:, None], mode="complete").Q)
             start = theta.copy()
-            first, start[at] = turned(term, theta[at], row)
+            start[at] = coordinates(first, covariance_root(term, theta[at]))
             terms = [first if t is term else t for t in objective.terms]
             other = replace(restricted, objective=replace(objective, terms=terms))
             s = restricted_limits(own, other, start, at.start, z)

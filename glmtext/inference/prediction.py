@@ -1,5 +1,6 @@
 """Predictions and their intervals: chapters 6 and 26."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -115,14 +116,11 @@ def _interval(target: Target, scale: str, single: bool, level: float) -> Array:
     if not single:
         limits = [band.mean_limit(-z), band.mean_limit(z)]
         return np.where(np.isnan(mu), np.nan, [mu, se, *limits])
-    # A law takes the mean of the counts, which a zero part makes other than mu.
-    ratio = rows.inverse(target.predictors[0]) / mu if isinstance(rows, Zeros) else 1.0
+    if isinstance(rows, Zeros):  # whose law takes the mean of the counts, and not mu
+        band = Band(target, "link", level)
     others = target.model.predictors(fit.calibration.theta)[1:]
-    variance = rows.variance(mu * ratio, *rows.parameters(*others))
-    noise = np.sqrt(fit.pearson_scale * variance)
-
-    def law(mean: Array) -> Any:
-        return response_law(fit, rows, mean * ratio, others, unbiased=True)
-
+    variances = [rows.variance(mean, *rows.parameters(*others)) for mean in band.means]
+    noise = np.sqrt(fit.pearson_scale * band.chance @ variances)
+    law = partial(response_law, fit, rows, others=others, unbiased=True)
     limits = [band.observation_limit(side, noise, law) for side in SIDES]
     return np.where(np.isnan(mu), np.nan, [mu, np.hypot(se, noise), *limits])
