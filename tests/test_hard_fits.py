@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from pytest import approx
 from random_models import outcome
+from scipy import stats
+from scipy.optimize import brentq
 
 import glmtext as gt
 
@@ -192,3 +194,34 @@ def test_a_level_of_zeros_has_a_leverage_of_one_in_all(link, dispersion):
     fit = separated("y ~ x + a", data, "binomial", "Intercept", **options)
     leverage = fit.influence().leverage
     assert [leverage[data.a == "a"].sum(), leverage.sum()] == approx([1, 4], abs=1e-5)
+
+
+@pytest.mark.parametrize("zeros", ["truncated", "hurdle"])
+def test_counts_with_a_longer_tail_than_any_negative_binomial(zeros):
+    rng, x = np.random.default_rng(0), np.arange(4000) % 2
+    y = rng.logseries(rng.beta(3 + 2 * x, 2))
+    data = pd.DataFrame({"x": x, "y": y * (rng.random(4000) > 0.3)})
+    data = data[data.y > 0] if zeros == "truncated" else data
+    fit = gt.glm("y ~ x", data, "negative_binomial", zeros=zeros)
+    logits = []  # of the logarithmic series, which matches each level's mean
+    for mean in data[data.y > 0].groupby("x").y.mean():
+        p = brentq(lambda p, m=mean: stats.logser.mean(p) - m, 0.1, 0.99)
+        logits.append(np.log(p / (1 - p)))
+    assert fit.params.x == approx(logits[1] - logits[0], abs=1e-5)
+    assert fit.on_boundary and "logarithmic series" in " ".join(str(fit).split())
+    assert fit.overdispersion_interval()[1] == np.inf
+    assert fit.anova().pvalue.x < 0.001 and fit.conf_int(method="profile").lower.x > 0
+    upper = fit.predict_interval(kind="observation").upper
+    assert 0.01 < (data.y > upper).mean() < 0.04
+
+
+@pytest.mark.parametrize("method", ["ml", "reml"])
+@pytest.mark.parametrize("seed", range(4))
+def test_random_slopes_that_must_stand_in_for_a_strong_trend(seed, method):
+    rng, g, x = np.random.default_rng(seed), np.arange(60) // 6, np.arange(60) % 6
+    u = rng.normal(size=(2, 10))
+    y = rng.normal(u[0, g] + (20 + 0.5 * u[0, g] + 0.2 * u[1, g]) * x, 0.3)
+    data = {"y": y, "x": x, "g": g}
+    fit = gt.hglm("y ~ 1 + (x|g)", data, method=method)
+    assert fit.group_dispersion["x|g"] == approx(400, rel=0.1)
+    assert gt.hglm("y ~ x + (x|g)", data, method=method).drop1().pvalue.x < 1e-9

@@ -196,3 +196,27 @@ def test_quasi_fits_with_the_same_terms_have_no_test():
     )
     with pytest.raises(gt.DataError, match="quasi-likelihood for both with different"):
         gt.lr_test(*fits)
+
+
+def test_a_sole_random_term_by_reml():
+    data = gt.datasets.load("dyestuff")
+    mixed = gt.hglm("Yield ~ (1|Batch)", data, method="reml")
+    y = data.Yield.to_numpy().reshape(6, 5)
+    between, within = 5 * y.mean(axis=1).var(ddof=1), y.var(axis=1, ddof=1).mean()
+    ratio = 29 * np.log(y.var(ddof=1)) - 5 * np.log(between) - 24 * np.log(within)
+    test = gt.lr_test(gt.glm("Yield ~ 1", data), mixed)
+    assert [test.statistic, test.pvalue] == approx([ratio, stats.chi2.sf(ratio, 1) / 2])
+
+
+def test_compound_symmetry_lies_inside_a_free_covariance():
+    data = gt.datasets.load("machines")
+    small, large, other = (
+        gt.hglm(
+            f"score ~ Machine + {terms}", data.assign(k=data.index % 3), method="reml"
+        )
+        for terms in ("(1|Worker/Machine)", "(0 + Machine|Worker)", "(1|Worker:k)")
+    )
+    test = gt.lr_test(small, large)  # as lme4's anova gives it
+    assert [test.statistic, test.df, test.pvalue] == approx([7.376, 4, 0.117], abs=1e-3)
+    with pytest.raises(gt.DataError, match="not nested"):
+        gt.lr_test(other, large)

@@ -5,7 +5,16 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from direct import BINOMIAL, INVERSES, NORMAL, POISSON, RESPONSES, masses, study
+from direct import (
+    BINOMIAL,
+    INVERSES,
+    NORMAL,
+    POISSON,
+    RESPONSES,
+    Response,
+    masses,
+    study,
+)
 from pytest import approx
 from scipy import special, stats
 
@@ -101,3 +110,43 @@ def test_simulated_responses_have_the_fitted_covariance(terms):
     errors = fit.simulate(4000, 0).sub(fit.predict(data[["x", "f"]]), axis=0)
     white = np.linalg.solve(root, errors)
     assert np.abs(white @ white.T / 4000 - np.eye(48)).max() < 5.5 * np.sqrt(2 / 4000)
+
+
+@pytest.mark.parametrize("sd", [2, 5])
+def test_the_population_mean_under_long_tailed_effects(sd):
+    response = Response("binomial", "logit", "conjugate")
+    fit = response.fit("y ~ x + (1|a)", study(response, (150, 5), sd=[sd]))
+    x, v = np.array([-4, 0, 3.0]), np.linspace(-300, 300, 6001)
+    mass = masses("beta", v, fit.group_dispersion["a"])
+    eta = fit.params.iloc[0] + fit.params.x * x
+    assert fit.predict({"x": x}).values == approx(
+        special.expit(eta[:, None] + v) @ mass
+    )
+
+
+@pytest.mark.parametrize(
+    ("response", "sd"),
+    [
+        (Response("gamma", "log"), 2.5),
+        (Response("negative_binomial", "log"), 2.5),
+        *((Response("poisson", "log", zeros=k), 1.5) for k in ("inflated", "hurdle")),
+    ],
+    ids=str,
+)
+def test_limits_for_an_observation_from_a_new_group_among_very_unlike_ones(
+    response, sd
+):
+    data = study(response, (300, 4), sd=[sd])
+    fit = response.fit("y ~ x + (1|a)", data)
+    limits = fit.predict_interval(data.drop(columns="a"), kind="observation")
+    y = fit.simulate(100, seed=1)
+    below, above = y.lt(limits.lower, axis=0), y.gt(limits.upper, axis=0)
+    assert below.mean(axis=None) < 0.035 and 0.01 < above.mean(axis=None) < 0.035
+
+
+def test_a_binary_outcome_is_ruled_out_only_if_it_is_rare():
+    data = study(BINOMIAL, (300, 4), sd=[2.5])
+    fit, new = BINOMIAL.fit("y ~ x + (1|a)", data), {"x": np.arange(40), "n": 1}
+    limits, chance = fit.predict_interval(new, kind="observation"), fit.predict(new)
+    assert 0.97 < chance[limits.lower == 1].min() < 0.99
+    assert limits.se[:3].values == approx(np.sqrt(chance * (1 - chance))[:3], rel=0.04)

@@ -51,7 +51,7 @@ def student_maximum(model: Model, response: str) -> Point:
     """
     last = np.append(np.zeros(model.width - 1), 1)
     found: list[Point] = []
-    for hold in (FREE, Hold(contrast=last, value=1)):
+    for hold in (FREE, Hold(contrast=last, value=np.arcsinh(1))):
         if not found or found[0].theta[-1] == 0:
             with suppress(ConvergenceError):
                 found.append(maximum(model, hold))
@@ -146,7 +146,8 @@ def _extended(model: Model, beta: Array) -> Iterator[Array]:
     mu = rows.inverse(plain(model).predictors(beta)[0])
     for guess in rows.guesses(mu, model.counted(1.0)):
         if rows.mixture:
-            guess[-1] = np.sqrt(guess[-1]) if model.roots else np.log(guess[-1])
+            a = guess[-1]
+            guess[-1] = np.arcsinh(np.sqrt(a)) if model.roots else np.log(a)
         others = [_regress(model, j, value) for j, value in enumerate(guess, 1)]
         yield np.concatenate([beta, *others])
 

@@ -57,8 +57,12 @@ def first_guess(
     elif rows.link is links.log and len(dense) and np.all(dense[0] == 1):
         theta[0] -= spread / 2
     for k in model.roots:  # the effects will explain some of the overdispersion
-        left = theta[k] ** 2 - spread * (1 / 4 if rows.link is links.logit else 1)
-        theta[k] = np.sqrt(max(left, theta[k] ** 2 / 3, model.strides[k] ** 2 / 25))
+        a = np.sinh(theta[k]) ** 2
+        left = min(a, 20) - spread * (1 / 4 if rows.link is links.logit else 1)
+        left = max(left, min(a, 20) / 3, model.strides[k] ** 2 / 25)
+        theta[k] = np.arcsinh(np.sqrt(left))
+        if a > 20 and rows.link is links.log:  # without zeros, only a mu is known
+            theta[0] += np.log(a / left)
     return np.concatenate([theta, *roots]), scaled
 
 

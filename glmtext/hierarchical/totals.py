@@ -80,7 +80,8 @@ class Totals:
         inner, p = prior.spreads[self.inner], len(theta)
         if self.closed:  # the innermost sd is the root of an overdispersion
             fields = vars(counts) | {"predictors": ("mean", "overdispersion")}
-            counts, theta = NegativeBinomial(**fields), np.append(theta, inner.sd)
+            counts, root = NegativeBinomial(**fields), np.arcsinh(inner.sd[0])
+            theta = np.append(theta, root)
         model = Model.of(counts, mean=x)
         if self.outer:
             spreads = [Spread(t, prior.spreads[k].s) for k, t in self.outer.items()]
@@ -90,10 +91,10 @@ class Totals:
             point = model(theta)._replace(row_scores=scores)
         if not self.closed:
             return point
-        # The chain rule, from the root of alpha to s.
+        # The chain rule, from the s of alpha to that of the term.
         order = [*range(p), p + self.inner, *(p + k for k in self.outer)]
         jacobian = np.eye(len(order))[order]
-        jacobian[p] *= inner.turns[0, 0, 0] * inner.sd[0]
+        jacobian[p] *= (slope := inner.turns[0, 0, 0] * np.tanh(root))
         matrix = jacobian.T @ point.information.square @ jacobian
-        matrix[order[p], order[p]] -= point.score[p] * inner.sd[0]
+        matrix[order[p], order[p]] -= point.score[p] * np.tanh(root) * (1 - slope**2)
         return point._replace(score=point.score @ jacobian, information=Gram(matrix))

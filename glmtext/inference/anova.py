@@ -116,7 +116,9 @@ def anova(fit: "Fit") -> pd.DataFrame:
 
     Column `deviance` is the drop. Any overdispersion or variance is estimated afresh
     at each step, by maximum likelihood, so the drop is a true likelihood ratio. Where
-    a dispersion was estimated, the p-value is from `F` on `df` and `df_error`.
+    a dispersion was estimated, the p-value is from `F` on `df` and `df_error`. As in a
+    classical table, `F` takes the dispersions of the whole model, so in an early row it
+    can be far larger than the drop suggests.
 
     Examples
     --------

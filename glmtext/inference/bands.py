@@ -23,7 +23,11 @@ ANGLES = np.radians([25, 45, 65])
 
 
 class Band:
-    """What is known of each row's mean, on the scale of a link."""
+    """What is known of each row's mean, on the scale of a link.
+
+    The `scale` "counts" is the link scale with the dispersions held, for use with a law
+    that holds them too. Without zeros, only the product of mu and alpha may be known.
+    """
 
     def __init__(self, target: Target, scale: str, level: float) -> None:
         fit, model, rows = target.fit, target.model, target.model.likelihood
@@ -31,7 +35,7 @@ class Band:
         self.link = links.logit if rows.categories else rows.link
         self.population = target.only(absent=True)
         curved = self.population.averaged or rows.categories or isinstance(rows, Zeros)
-        self.direct = scale == "link" or not curved
+        self.direct = scale != "response" or not curved
         self.eta = self.through_link(target.predictors[0])
         self.slope = self.exposure * self.link.derivative(self.eta)
         self.mixture, gradient = None, model.designs[0]
@@ -46,6 +50,8 @@ class Band:
         self.error, df = np.zeros(len(self.eta)), np.inf
         if not (self.mixture and self.direct):
             self.error, df = fit.calibration.errors(gradient)
+        if scale == "counts" and not self.mixture:
+            self.error = np.sqrt(fit.calibration.covariance.variances(gradient))
         self.critical = critical_value(level, np.inf if self.mixture else df)
         self.chance, eta = np.ones(1), self.eta[None]  # a discrete law for the mean
         if self.mixture:

@@ -179,9 +179,9 @@ def conf_int(
     ]
     table = coefficients(fit, level=level).iloc[which][["lower", "upper"]].copy()
     if method == "profile" and not fit.regression.robust:
-        for k, margin in enumerate((table["upper"] - table["lower"]) / 2):
-            if margin > 0:
-                table.iloc[k] = _profile_limits(fit, which[k], level, margin)
+        for k, (lower, upper) in enumerate(table.to_numpy()):
+            if upper > lower:
+                table.iloc[k] = _profile_limits(fit, which[k], level, [lower, upper])
     return table
 
 
@@ -234,11 +234,13 @@ def _profile(fit: "Fit", j: int) -> tuple[Profile, float, float, float]:
     return drop, float(row[0] @ best.theta), divisor, df
 
 
-def _profile_limits(fit: "Fit", j: int, level: float, margin: float) -> list[float]:
+def _profile_limits(fit: "Fit", j: int, level: float, wald: Any) -> list[float]:
     drop, estimate, divisor, df = _profile(fit, j)
+    if divisor > 10 * fit.pearson_scale:  # the doubt is in the dispersions, here held
+        return list(wald)
     critical = critical_value(level, df) * np.sqrt(divisor)
     if fit.mean_part.nonfinite[j] == 0:
-        step = max(1.1 * margin, 1e-3 * abs(estimate) * fit.on_boundary)
+        step = max(0.55 * np.ptp(wald), 1e-3 * abs(estimate) * fit.on_boundary)
         return [profile_limit(drop, estimate, h, critical) for h in (-step, step)]
     limits = [-np.inf, np.inf]
     for k, side in enumerate((-1, 1)):

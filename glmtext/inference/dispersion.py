@@ -74,9 +74,9 @@ def _place(fit: "Fit") -> int:
 
 
 def _from_root(fit: "Fit", root: float) -> float:
-    """Its square, which for the beta-binomial is rho / (1 - rho)."""
+    """From its s. For the beta-binomial, sinh(s)^2 is rho / (1 - rho)."""
     proportion = fit.likelihood.family is families.binomial
-    return float(np.sin(np.arctan(root)) ** 2 if proportion else root**2)
+    return float((np.tanh(root) if proportion else np.sinh(root)) ** 2)
 
 
 def overdispersion(fit: "Fit") -> float:

@@ -136,8 +136,7 @@ def restricted_limits(
     best = maximise(theta, Hold(value=start), None)
     drop = Profile(maximise, best, Hold(contrast=1.0 * (places == k)), level_off=True)
     step = min(np.abs(best.information.diag()[k]) ** -0.5 * critical, strides[k] / 2)
-    least = 0.0 if is_root else start - 40
-    most = start + (300 * max(start, strides[k]) if k in fit.model.roots else 8)
+    least, most = 0.0 if is_root else start - 40, start + 8
     low = profile_limit(drop, start, -step, critical, least, 1e-4)
     high = profile_limit(drop, start, step, critical, most, 1e-4)
     return np.array([low, np.inf if high == most else high])

@@ -31,6 +31,16 @@ class Variation(NamedTuple):
         spanned = np.allclose(ours @ theirs.T / ones.size @ theirs, ours, atol=1e-7)
         return same and spanned and self.groups.parents(other.groups) is not None
 
+    def splits(self, other: "Variation") -> bool:
+        """Whether it is (1|g:f), where the other is (f|g) for a factor f."""
+        if self.columns is not None or other.columns is None or self.law != other.law:
+            return False
+        levels, f = np.unique(other.columns.round(9), return_inverse=True, axis=1)
+        cells = other.groups.codes * len(f) + f
+        pairs = np.unique([cells, self.groups.codes], axis=1).shape[1]
+        same = pairs == self.groups.size == len(np.unique(cells))
+        return same and levels.shape[1] == len(other.columns)
+
 
 class Structure(NamedTuple):
     """What a fit assumes, in terms that `glm`, `oneway` and `hglm` share."""
@@ -52,6 +62,14 @@ class Structure(NamedTuple):
     def ranks(self) -> dict[str, int]:
         """The number of coefficients of each formula besides the mean's."""
         return {name: x.rank for name, x in self.bases.items() if name != "mean"}
+
+
+def _enclosed(own: list[Variation], others: list[Variation]) -> list[Variation]:
+    """Compound symmetry lies inside a free covariance, and has no variance at 0."""
+    for other in others:
+        if any(v.splits(other) for v in own):
+            own = [other, *(v for v in own if not (v.splits(other) or v.within(other)))]
+    return own
 
 
 def _spans(larger: Basis, smaller: Basis, shift: Any = 0.0) -> bool:
@@ -96,7 +114,8 @@ def lr_test(smaller: Any, larger: Any) -> Test:
     The fits may come from `glm`, `oneway` or `hglm`. A test of terms of the mean
     has the p-value that `drop1` gives. Where the smaller model sets a variance, an
     overdispersion or the chance of a structural zero to 0, it comes from the boundary
-    mixture. A test of a dispersion formula uses the restricted likelihood.
+    mixture. A test of a dispersion formula uses the restricted likelihood, and so does
+    that of a `glm` against a REML fit.
 
     Examples
     --------
@@ -111,6 +130,10 @@ def lr_test(smaller: Any, larger: Any) -> Test:
         raise ValueError("lr_test compares two fits from glm, oneway or hglm.")
     _check_same_rows(smaller.rows, larger.rows)
     small, large = smaller.structure, larger.structure
+    small = small._replace(variations=_enclosed(small.variations, large.variations))
+    independent = hasattr(smaller, "regression") and not smaller.terms
+    if independent and (small.method, large.method) == ("ml", "reml"):
+        small = small._replace(method="reml", criterion=smaller.restricted_llf)
     shift = _offset(smaller.rows, small.link) - _offset(larger.rows, large.link)
     df = larger.n_parameters - smaller.n_parameters
     on_edge = large.n_variances - small.n_variances

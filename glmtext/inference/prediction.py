@@ -116,9 +116,9 @@ def _interval(target: Target, scale: str, single: bool, level: float) -> Array:
     if not single:
         limits = [band.mean_limit(-z), band.mean_limit(z)]
         return np.where(np.isnan(mu), np.nan, [mu, se, *limits])
-    if isinstance(rows, Zeros):  # whose law takes the mean of the counts, and not mu
-        band = Band(target, "link", level)
     others = target.model.predictors(fit.calibration.theta)[1:]
+    if isinstance(rows, Zeros):  # whose law takes the mean of the counts, and not mu
+        band, others = Band(target, "counts", level), target.predictors[1:]
     variances = [rows.variance(mean, *rows.parameters(*others)) for mean in band.means]
     noise = np.sqrt(fit.pearson_scale * band.chance @ variances)
     law = partial(response_law, fit, rows, others=others, unbiased=True)

@@ -165,6 +165,12 @@ def boundaries(fit: "Fit") -> Iterator[str]:
             "The overdispersion is estimated as 0, on the boundary of its range: this "
             f"is the {rows.family.title} fit, but with limits that allow for some."
         )
+    if fit.model.roots and fit.overdispersion > 1e5:
+        yield (
+            "The overdispersion is in effect infinite: the positive counts follow the "
+            "logarithmic series. The intercept has no estimate, but the other "
+            "coefficients and the predicted means stand."
+        )
     if isinstance(rows, StudentT) and abs(fit.overdispersion - 1) < 1e-11:
         yield (
             "The likelihood has no maximum, since it rises without limit as the df "

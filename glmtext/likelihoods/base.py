@@ -87,8 +87,8 @@ class RowLikelihood(ABC):
 
     The `predictors` begin with the mean and end with any dispersions. A mixture has
     a last parameter a >= 0 that gives the plain `family` at 0. Its predictor is log a
-    if it has a formula. Otherwise it is called "overdispersion" and is the root of
-    a, which makes 0 an ordinary point of the search.
+    if it has a formula. Otherwise it is called "overdispersion", and is the s for which
+    a = sinh(s)^2: a root near 0, which is then an ordinary point, and a log far away.
     """
 
     family: Family
@@ -144,7 +144,7 @@ class RowLikelihood(ABC):
 
     @property
     def rooted(self) -> bool:
-        """Whether the last predictor is the root of a mixture's a."""
+        """Whether the last predictor is a mixture's s."""
         return self.predictors[-1] == "overdispersion"
 
     def take(self, rows: Array | slice) -> Self:
@@ -181,7 +181,8 @@ class RowLikelihood(ABC):
         if not self.mixture:
             return list(others)
         *rest, last = others
-        return [*rest, last * last if self.rooted else np.exp(np.minimum(last, 50))]
+        a = np.sinh(last) ** 2 if self.rooted else np.exp(last)
+        return [*rest, np.minimum(a, 1e22)]
 
     def __call__(self, eta: Array, *others: Any, full: bool = True) -> Derivatives:
         """The log-likelihood, with derivatives in the predictors."""
@@ -192,7 +193,12 @@ class RowLikelihood(ABC):
             inside = np.clip(x, -REACH, REACH)
             d = _continued(self.kernel(inside, *values, full=full), x - inside)
         if self.mixture:
-            of_a = (2 * others[-1], 2) if self.rooted else (values[-1], values[-1])
+            a = values[-1]
+            of_a = (
+                (2 * np.tanh(others[-1]) * (1 + a), 2 + 4 * a)
+                if self.rooted
+                else (a, a)
+            )
             d = chain(d, len(others), *of_a)
         return d if slope is None else chain(d, 0, slope, bend)
 
