@@ -78,7 +78,7 @@ class Totals:
         With one gamma effect it is a negative binomial GLM's, with alpha = phi.
         """
         inner, p = prior.spreads[self.inner], len(theta)
-        if self.closed:  # the innermost sd is the root of an overdispersion
+        if self.closed:  # the innermost phi is an overdispersion
             fields = vars(counts) | {"predictors": ("mean", "overdispersion")}
             counts, root = NegativeBinomial(**fields), np.arcsinh(inner.sd[0])
             theta = np.append(theta, root)

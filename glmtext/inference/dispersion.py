@@ -64,7 +64,7 @@ def ml_dispersion(fit: "Fit") -> float:
 
 
 def _place(fit: "Fit") -> int:
-    """Where the root of the overdispersion lies in theta."""
+    """Where the s of the overdispersion lies in theta."""
     if not fit.model.roots:
         raise AttributeError(
             "Only a negative binomial, beta-binomial or t fit has one overdispersion, "
