@@ -22,11 +22,11 @@ of its own, since the law of mu may be too skewed to be widened.
 from functools import partial
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import softmax
 
 from glmtext.arrays import Array
 from glmtext.distributions import pairs
+from glmtext.hierarchical.quadrature import normal_rule
 from glmtext.one_way.groups import Cells
 from glmtext.one_way.likelihood import CENTRE, PRECISION, SPREAD
 from glmtext.one_way.maximum import RUNG, Maxima, Peaks, climb
@@ -151,7 +151,7 @@ def hyperposterior(model: Maxima) -> Hyperposterior:
     variance = covariance[:, 0, 0]
     if not model.known:
         shared, doubt = covariance[:, 1].T
-        nodes, shares = hermegauss(3 if doubt.max() > 1e-3 else 1)
+        nodes, shares = normal_rule(3 if doubt.max() > 1e-3 else 1)
         change = nodes[:, None] * np.sqrt(doubt) - np.minimum(doubt, 0.5)
         moves = np.stack([change * shared / doubt, 0 * change, change], axis=-1)
         points = (points + moves).reshape(-1, 3)
