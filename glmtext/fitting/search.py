@@ -111,13 +111,15 @@ def highest(objective: Objective, point: Point, hold: Hold = FREE) -> Point:
     places = np.arange(len(point.theta))
     for k in objective.roots:
         root, far, this = point.theta[k], objective.strides[k], places == k
-        if np.any(hold.still & this) or root**2 * point.information.diag()[k] > 24:
+        rise = root**2 * point.information.diag()[k]  # as a quadratic foresees it
+        if np.any(hold.still & this) or rise > 24:
             continue
         zeros = np.isin(places, objective.roots) & (point.theta == 0)
         at_zero = hold._replace(still=hold.still | zeros | this)
         with suppress(ConvergenceError, np.linalg.LinAlgError):
-            edge = objective.maximise(point.theta * ~this, at_zero, point, ROUGH)
-            if edge.deviance > point.deviance + ROUGH:
+            margin = max(ROUGH, rise / 6)
+            edge = objective.maximise(point.theta * ~this, at_zero, point, margin)
+            if edge.deviance > point.deviance + margin:
                 continue
             edge = objective.maximise(edge.theta, at_zero, edge)
             slack = 1e-8 + 1e-13 * abs(edge.deviance) + 10 * point.tolerance
