@@ -20,6 +20,9 @@ INVERSES = {
     "logit": special.expit,
     "probit": special.ndtr,
     "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
+    "inverse": lambda eta: 1 / eta,
+    "inverse_squared": lambda eta: eta**-0.5,
+    "sqrt": lambda eta: np.where(eta >= 0, eta**2, np.nan),
 }
 CONTINUOUS = ("normal", "gamma", "inverse_gaussian", "student_t")
 MIXTURES = ("negative_binomial", "beta_binomial")

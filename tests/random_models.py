@@ -12,20 +12,11 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+from direct import INVERSES
 from scipy import optimize, special
 
 import glmtext as gt
 
-INVERSES = {
-    "identity": lambda eta: eta,
-    "log": np.exp,
-    "logit": special.expit,
-    "probit": special.ndtr,
-    "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
-    "inverse": lambda eta: 1 / eta,
-    "inverse_squared": lambda eta: eta**-0.5,
-    "sqrt": lambda eta: np.where(eta >= 0, eta**2, np.nan),
-}
 LINKS = {
     "normal": ["identity", "log"],
     "poisson": ["log", "log", "identity", "sqrt"],

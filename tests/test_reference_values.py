@@ -47,14 +47,13 @@ def test_zero_variance_term():
     assert gt.lr_test(*fit).statistic < 0.05
 
 
-def test_row_effect_within_sites():
+@pytest.mark.parametrize(
+    ("family", "more"), [("poisson", " + (1|obs)"), ("negative_binomial", "")]
+)
+def test_gamma_effects_of_rows_within_sites(family, more):
     """Source: direct integration on a grid."""
-    data = load("salamanders")
-    fit = gt.hglm(
-        "count ~ mined + spp + (1|site) + (1|obs)",
-        data.assign(obs=data.index),
-        "poisson",
-    )
+    data = load("salamanders").assign(obs=lambda frame: frame.index)
+    fit = gt.hglm("count ~ mined + spp + (1|site)" + more, data, family)
     close(fit.llf, -826.344004, atol=0.01)
     close(
         fit.params,
@@ -84,7 +83,10 @@ def test_row_effect_within_sites():
         ],
         rtol=0.002,
     )
-    close(fit.group_dispersion[["site", "obs"]], [0.305182735, 1.06184763], rtol=0.002)
+    of_rows = fit.group_dispersion["obs"] if more else fit.overdispersion
+    close(
+        [fit.group_dispersion["site"], of_rows], [0.305182735, 1.06184763], rtol=0.002
+    )
 
 
 def test_ticks_nested_gamma_3():
@@ -278,43 +280,6 @@ def test_nb_normal_effects():
     )
     close(fit.group_dispersion, 0.296752029, rtol=0.002)
     close(fit.overdispersion, 1.06146565, rtol=0.002)
-
-
-def test_nb_gamma_effects():
-    """Source: direct integration on a grid."""
-    data = load("salamanders")
-    fit = gt.hglm("count ~ mined + spp + (1|site)", data, "negative_binomial")
-    close(fit.llf, -826.344004, atol=0.01)
-    close(
-        fit.params,
-        [
-            1.43609283,
-            -2.08767413,
-            -0.479460149,
-            -0.422835987,
-            -1.5016208,
-            -0.221552837,
-            -0.792200878,
-            -2.11207231,
-        ],
-        rtol=0.002,
-    )
-    close(
-        fit.bse,
-        [
-            0.220767355,
-            0.275493989,
-            0.21907237,
-            0.213555092,
-            0.244497067,
-            0.209037244,
-            0.216820922,
-            0.279550794,
-        ],
-        rtol=0.002,
-    )
-    close(fit.group_dispersion, 0.305182735, rtol=0.002)
-    close(fit.overdispersion, 1.06184763, rtol=0.002)
 
 
 def test_beta_binomial_effects():
