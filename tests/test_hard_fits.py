@@ -225,3 +225,14 @@ def test_random_slopes_that_must_stand_in_for_a_strong_trend(seed, method):
     fit = gt.hglm("y ~ 1 + (x|g)", data, method=method)
     assert fit.group_dispersion["x|g"] == approx(400, rel=0.1)
     assert gt.hglm("y ~ x + (x|g)", data, method=method).drop1().pvalue.x < 1e-9
+
+
+@pytest.mark.parametrize("seed", [7, 11, 14, 32])
+def test_inflated_counts_whose_effects_have_two_modes(seed):
+    rng, g = np.random.default_rng(seed), np.arange(300) // 3
+    u, x = rng.gamma(1, 1, 100), rng.normal(size=301)[1:]
+    y = rng.poisson(20 * u[g] * np.exp(x)) * (rng.random(300) > 0.3)
+    data = {"y": y, "g": g, "x": x}
+    fit = gt.hglm("y ~ x + (1|g)", data, "poisson", zeros="inflated")
+    assert fit.params.iloc[0] == approx(3, abs=0.4)
+    assert np.isfinite(fit.random_effects["g"]).all(axis=None)

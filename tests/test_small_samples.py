@@ -225,3 +225,24 @@ def test_a_variance_of_zero_does_not_give_six_groups_the_df_of_their_rows():
     df = fit.coefficients().df.iloc[1]
     assert fit.on_boundary and 4 < df < 20
     assert fit.drop1().df_error["t"] == approx(df)
+
+
+@pytest.mark.parametrize(("family", "phi"), [("gamma", 3), ("inverse_gaussian", 2)])
+def test_a_very_skewed_response_in_a_small_sample(family, phi):
+    rng, t, found = np.random.default_rng(0), np.arange(30) % 2, []
+    for _ in range(500):
+        gamma = family == "gamma"
+        y = rng.gamma(1 / phi, phi, 30) if gamma else rng.wald(1, 1 / phi, 30)
+        fit = gt.glm("y ~ t", {"y": y, "t": t}, family)
+        found.append([fit.pvalues.t, fit.drop1().pvalue.t])
+        plain = gt.glm("y ~ t", {"y": y, "t": t}, family, dispersion="pearson")
+        assert fit.bse.t == plain.bse.t and fit.pvalues.t >= plain.pvalues.t
+    rates = np.mean(np.less(found, 0.05), axis=0)
+    assert rates.min() > 0.02 and rates.max() < 0.07
+
+
+def test_limits_for_a_truncated_mean_near_one():
+    fit = gt.glm("y ~ 1", {"y": [1] * 97 + [2] * 3}, "poisson", zeros="truncated")
+    mu = np.exp(fit.conf_int().iloc[0].to_numpy())
+    limits = fit.predict_interval().iloc[0][["lower", "upper"]].to_numpy()
+    assert limits - 1 == approx(mu / -np.expm1(-mu) - 1, rel=0.02)

@@ -82,7 +82,8 @@ def search(
         if halvings > count / 2 + 20:
             break
         last, point = point, halve(evaluate, point, step, 12)
-        move = point.theta - last.theta
+        if not (move := point.theta - last.theta).any():  # rounding hides what is left
+            return point
         cuts = np.log2(np.abs(step).max() / np.abs(move).max())
         halvings += cuts
         reach = np.max(np.abs(move) / limits) * 1.5 if cuts > 0.5 else min(2 * reach, 1)

@@ -26,6 +26,7 @@ from glmtext.hierarchical.prior import Prior
 from glmtext.messages import ConvergenceError
 
 ROUGHLY = 1e-4  # a slack for a mode that only says where to put the nodes
+LEAP = 5  # a longer step could strand an effect in the flat tail of its law
 
 
 class Effects(NamedTuple):
@@ -56,6 +57,9 @@ def solve_equations(rows: Model, prior: Prior, start: Array, slack: float = 0) -
     def augmented(coef: Array, near: Point | None = None) -> Point:
         data, (loglik, *pseudo) = rows(coef), prior.pseudo(coef[fixed:])
         score, weight = (np.append(np.zeros(fixed), x) for x in pseudo)
+        if rows.likelihood.link is not links.identity:  # no effect may move beyond LEAP
+            least = np.abs(data.score + score) / LEAP - data.information.diag()
+            weight[fixed:] = np.maximum(weight, least)[fixed:]
         return data._replace(
             deviance=data.deviance - 2 * loglik.sum(),
             score=data.score + score,
@@ -68,7 +72,10 @@ def solve_equations(rows: Model, prior: Prior, start: Array, slack: float = 0) -
     if is_linear(rows):  # one step is exact
         point = augmented(start)
         return point.moved(point.information.solve(point.score))
-    return irls(augmented, start)._replace(safe=None)  # which holds on to the rows
+    point = irls(augmented, start)
+    if point.safe and not point.information.is_positive():  # a shoulder, and no peak
+        point = point._replace(information=point.safe())
+    return point._replace(safe=None)  # which holds on to the rows
 
 
 def find_mode(

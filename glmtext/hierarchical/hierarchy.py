@@ -158,7 +158,7 @@ def best_peak(objective: Integrated, start: Array, hold: Hold) -> Point:
     """The highest maximum that can be found, with negligible variances set to 0."""
     try:
         point = highest(objective, _climb(objective, start, hold), hold)
-    except ConvergenceError:
+    except (ConvergenceError, np.linalg.LinAlgError):
         raise ConvergenceError(ENDLESS) from None
     roots = point.theta[objective.roots]
     if objective.nobs < FEW_ROWS and len(roots) > 1 and not roots.all():

@@ -66,7 +66,7 @@ def f_test(fit: "Fit", smaller: Submodel, larger: Submodel) -> tuple[int, float,
     df, rise = extra * model.copies, smaller.held - larger.held
     if not df:
         return 0, np.nan, np.nan
-    divisor, error_df = fit.pearson_scale, fit.calibration.df
+    divisor, error_df = fit.calibration.covariance.scale, fit.calibration.df
     if fit.regression.robust:
         weight = model.counted(model.likelihood(*fit.predictors, full=False).fisher)
         own = _probes(fit.basis, smaller.basis, larger.basis, weight, extra)

@@ -32,7 +32,7 @@ class Band:
     def __init__(self, target: Target, scale: str, level: float) -> None:
         fit, model, rows = target.fit, target.model, target.model.likelihood
         self.rows, self.exposure = rows, product(rows.exposure)
-        self.link = links.logit if rows.categories else rows.link
+        self.link = rows.interval_link if scale == "response" else rows.link
         self.population = target.only(absent=True)
         curved = self.population.averaged or rows.categories or isinstance(rows, Zeros)
         self.direct = scale != "response" or not curved

@@ -236,7 +236,9 @@ def _profile(fit: "Fit", j: int) -> tuple[Profile, float, float, float]:
 
 def _profile_limits(fit: "Fit", j: int, level: float, wald: Any) -> list[float]:
     drop, estimate, divisor, df = _profile(fit, j)
-    if divisor > 10 * fit.pearson_scale:  # the doubt is in the dispersions, here held
+    if (
+        divisor > 10 * fit.calibration.covariance.scale
+    ):  # the doubt is in the dispersions, here held
         return list(wald)
     critical = critical_value(level, df) * np.sqrt(divisor)
     if fit.mean_part.nonfinite[j] == 0:

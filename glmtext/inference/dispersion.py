@@ -63,6 +63,29 @@ def ml_dispersion(fit: "Fit") -> float:
     return float(np.exp(log_phi))
 
 
+def cautious_scale(fit: "Fit") -> float:
+    """The scale behind a GLM's limits and tests: Pearson's, unless that is unsafe.
+
+    A small sample from a very skewed law usually lacks the large values on which
+    Pearson's statistic depends. So as the skewness goes from 1.4 to 2, which is the
+    exponential law's, the likelihood's estimate takes over if it is the larger. It
+    gives way again as the residual df go from 25 to 50 times the squared skewness.
+    """
+    pearson, family = fit.pearson_scale, fit.likelihood.family
+    power = {families.gamma: 2, families.inverse_gaussian: 3}.get(family)
+    if not (power and fit.estimates_scale and pearson > 0) or fit.quasi:
+        return pearson
+    rows, other = fit.likelihood, fit.ml_dispersion * fit.nobs / fit.df_resid
+    mu = rows.inverse(fit.predictors[0])
+    skew = (
+        power**2
+        * other
+        * np.average(rows.variance(mu) / mu**2, weights=fit.rows.repeats)
+    )
+    share = np.clip(min(skew / 2 - 1, 2 - fit.df_resid / (25 * skew)), 0, 1)
+    return float(pearson + share * max(other - pearson, 0))
+
+
 def _place(fit: "Fit") -> int:
     """Where the s of the overdispersion lies in theta."""
     if not fit.model.roots:

@@ -123,10 +123,10 @@ def means(
     {'A': 0.31, 'B': 0.68, 'C': 0.39, 'D': 0.53}
     """
     index, estimate, rows = _grid(fit, variable, by, values, scale)
-    link = links.identity if scale == "link" else fit.likelihood.scale
-    own = fit.link.name in ("log", "probit", "cloglog")  # which map on to the line
-    if own and scale == "response" and not fit.likelihood.categories:
-        link = fit.link
+    link = fit.likelihood.interval_link
+    if link.name not in ("log", "probit", "cloglog"):  # which map on to the line
+        link = fit.likelihood.scale
+    link = links.identity if scale == "link" else link
     centre = link.link(estimate)
     found = wald(fit, centre, rows / link.derivative(centre)[:, None], level)
     se = np.sqrt(fit.covariance.variances(rows))

@@ -150,13 +150,9 @@ def lr_test(smaller: Any, larger: Any) -> Test:
             larger, small.bases["mean"], shift.real if shift.any() else None
         )
         return _test_of_terms(larger, middle, statistic, df, on_edge)
-    formula = large.ranks.get("dispersion", 0) > 1 and "zero" not in large.bases
-    if (
-        formula
-        and large.method == "ml"
-        and hasattr(smaller, "regression")
-        and not on_edge
-    ):
+    same_zeros = small.ranks.get("zero") == large.ranks.get("zero")
+    formula = large.ranks.get("dispersion", 0) > 1 and same_zeros and not on_edge
+    if formula and large.method == "ml" and hasattr(smaller, "regression"):
         test = chi2_test(2 * (larger.restricted_llf - smaller.restricted_llf), df)
         how = f"chi-squared, for the restricted statistic {test.statistic:.2f}"
         return Test(statistic, df, test.pvalue, how)

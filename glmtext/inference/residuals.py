@@ -62,7 +62,8 @@ def residuals(fit: "Fit", kind: str = "deviance", seed: Any = 0) -> Any:
     kind
         ``"response"`` is y - mu, in proportions for the binomial.
         ``"pearson"`` and ``"deviance"`` are not divided by a constant scale.
-        ``"quantile"`` residuals are standard normal if the model is right.
+        ``"quantile"`` residuals are standard normal if the model is right. All
+        kinds take any random effects at their estimates, so small groups shrink them.
     seed
         For the random part of a discrete response's quantile residual.
 

@@ -107,6 +107,11 @@ def _limits(fit: "Fit") -> Iterator[str]:
     law = "t on the residual df" if fit.estimates_scale else "the normal law"
     if fit.dispersions.any():
         law = "t on Satterthwaite's df, at the restricted (REML) dispersions"
+    elif (scale := fit.calibration.covariance.scale) > fit.pearson_scale:
+        law += (
+            f", and a dispersion of {number(scale)}: Pearson's runs low in a small "
+            "sample from so skewed a law"
+        )
     yield f"95% limits and p-values use {law}."
     counts = rows.family.support == "count"
     testable = (

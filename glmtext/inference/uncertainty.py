@@ -21,6 +21,7 @@ from glmtext.inference.calibration import (
     Covariance,
     Satterthwaite,
 )
+from glmtext.inference.dispersion import cautious_scale
 from glmtext.messages import ConvergenceError
 
 if TYPE_CHECKING:
@@ -86,7 +87,9 @@ def calibration(fit: "Fit") -> Calibration:
     df = fit.df_resid if estimated or fit.estimates_scale else np.inf
     if fit.cluster:
         df = len(fit.rows.groups[fit.cluster].categories) - 1
-    return Calibration(fit.covariance, df, fit.theta)
+    return Calibration(
+        fit.covariance._replace(scale=cautious_scale(fit)), df, fit.theta
+    )
 
 
 def _satterthwaite(fit: "Fit") -> Satterthwaite:

@@ -138,6 +138,11 @@ class RowLikelihood(ABC):
         return SCALES.get(self.family.support, links.log)
 
     @property
+    def interval_link(self) -> Link:
+        """The scale on which to form an interval for E Y."""
+        return links.logit if self.categories else self.link
+
+    @property
     def unscaled(self) -> bool:
         """Whether it leaves out a dispersion, which does not move the estimates."""
         return not (self.family.discrete or self.predictors[1:])

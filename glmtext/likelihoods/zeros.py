@@ -16,8 +16,16 @@ import numpy as np
 from scipy.special import expit, logit
 
 from glmtext.arrays import Array
+from glmtext.distributions.links import Link
 from glmtext.likelihoods.base import Derivatives, RowLikelihood
 from glmtext.likelihoods.exponential import Exponential
+
+ABOVE_ONE = Link(
+    "log",
+    link=lambda mu: np.log(np.maximum(mu - 1, 1e-300)),
+    inverse=lambda eta: 1 + np.exp(eta),
+    derivative=np.exp,
+)
 
 
 class Rescaled(NamedTuple):
@@ -70,6 +78,11 @@ class Zeros(RowLikelihood):
     def truncated(self) -> bool:
         """Whether there are no zeros, and so no predictor for them."""
         return self.kind == "truncated"
+
+    @property
+    def interval_link(self) -> Link:
+        """A truncated mean is above 1."""
+        return ABOVE_ONE if self.truncated else self.link
 
     @cached_property
     def _plain(self) -> Exponential:
