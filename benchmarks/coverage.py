@@ -32,10 +32,11 @@ class Study(NamedTuple):
     sd: float = 0.0  # of the groups' intercepts, on the link scale
     unequal: bool = False
     terms: str = "(1|g)"
+    shape: float = 3  # of a gamma response
 
     def __str__(self) -> str:
         if not self.groups:
-            return f"{self.rows} rows"
+            return f"{self.rows} rows" + f", shape {self.shape}" * (self.shape != 3)
         sizes = f"{'about ' * self.unequal}{self.rows}"
         terms = "" if self.terms == "(1|g)" else f", `{self.terms}`"
         return f"{self.groups} groups of {sizes}, sd {self.sd}{terms}"
@@ -60,7 +61,7 @@ class Study(NamedTuple):
             "normal": lambda: rng.normal(eta),
             "poisson": lambda: rng.poisson(np.exp(1 + eta)),
             "binomial": lambda: rng.binomial(1, expit(eta)),
-            "gamma": lambda: rng.gamma(3, np.exp(eta) / 3),
+            "gamma": lambda: rng.gamma(self.shape, np.exp(eta) / self.shape),
             "negative_binomial": lambda: rng.poisson(rng.gamma(2, np.exp(2 + eta) / 2)),
             "beta_binomial": lambda: rng.binomial(
                 12, rng.beta(6 * expit(eta), 6 * expit(-eta))
@@ -101,6 +102,7 @@ class Study(NamedTuple):
 
 
 STUDIES = [
+    Study("gamma", 0, 30, shape=0.5),
     *(
         Study(f, 0, 20)
         for f in ("gamma", "negative_binomial", "beta_binomial", "student_t")

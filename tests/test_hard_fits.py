@@ -236,3 +236,21 @@ def test_inflated_counts_whose_effects_have_two_modes(seed):
     fit = gt.hglm("y ~ x + (1|g)", data, "poisson", zeros="inflated")
     assert fit.params.iloc[0] == approx(3, abs=0.4)
     assert np.isfinite(fit.random_effects["g"]).all(axis=None)
+
+
+def test_student_errors_that_turn_out_normal_can_be_simulated():
+    fit = gt.glm("y ~ 1", {"y": np.linspace(-1, 1, 50)}, "student_t")
+    assert fit.overdispersion == 0
+    assert fit.simulate(200, seed=1).to_numpy().var() == approx(fit.scale, rel=0.05)
+
+
+def test_dropping_an_overwhelming_term_from_a_student_fit():
+    rng = np.random.default_rng(2)
+    data = {"x": (x := rng.normal(size=50)), "y": x + rng.standard_t(4, 50) / 1000}
+    assert gt.glm("y ~ x", data, "student_t").drop1().pvalue.x < 1e-6
+
+
+def test_a_student_fit_cannot_collapse_on_to_zeros():
+    data = {"y": [0] * 80 + [*np.linspace(1, 3, 20)], "t": [0] * 70 + [1] * 30}
+    with pytest.raises(gt.ConvergenceError, match="tied responses"):
+        gt.glm("y ~ t", data, "student_t")

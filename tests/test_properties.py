@@ -54,6 +54,10 @@ def test_the_responses_unit_changes_no_test(family, unit):
     fit, same = fitted(family, data), fitted(family, data.assign(y=unit * data.y))
     assert same.tvalues[1:].tolist() == approx(fit.tvalues[1:].tolist())
     assert same.llf + len(data) * np.log(unit) == approx(fit.llf)
+    ours, theirs = (
+        f.conf_int(method="profile").loc["x"] / f.bse.x for f in (fit, same)
+    )
+    assert theirs.tolist() == approx(ours.tolist(), rel=1e-4)
 
 
 @each_family

@@ -173,7 +173,7 @@ class Model:
         d = self.derivatives(theta)
         pairs = combinations_with_replacement(range(len(d.score)), 2)
         weight = {(j, k): (j > 0) * d.score[j] * d.score[k] for j, k in pairs}
-        least = d.score[0] ** 2 if d.expected is None else d.expected
+        least = self.likelihood.steady_weight(d, self.predictors(theta)[0])
         return self.information(weight | {(0, 0): np.fmax(d.weight[0, 0], least)})
 
     def inside(self, share: Array) -> "Model":

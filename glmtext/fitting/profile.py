@@ -70,7 +70,7 @@ def profile_limit(
 
     @cache
     def excess(value: float) -> float:
-        miss = float(np.sqrt(np.clip(drop(value), 0, 1e6)) - critical)
+        miss = float(np.sqrt(np.clip(drop(value), 0, 1e6 * critical**2)) - critical)
         return 0.0 if abs(miss) < tolerance * critical else miss  # 0 ends the search
 
     end = np.copysign(np.inf, step) if bound is None else bound

@@ -160,9 +160,11 @@ def best_peak(objective: Integrated, start: Array, hold: Hold) -> Point:
         point = highest(objective, _climb(objective, start, hold), hold)
     except (ConvergenceError, np.linalg.LinAlgError):
         raise ConvergenceError(ENDLESS) from None
-    roots = point.theta[objective.roots]
-    if objective.nobs < FEW_ROWS and len(roots) > 1 and not roots.all():
-        start = point.theta.copy()  # terms can also stand or fall together
+    roots, s = point.theta[objective.roots], point.theta[objective.model.width :]
+    # Terms can stand or fall together, and a huge variance can be a false peak.
+    joint = objective.nobs < FEW_ROWS and len(roots) > 1 and not roots.all()
+    if joint or (np.abs(s).max() > 6 and not is_linear(objective.model)):
+        start = point.theta.copy()
         start[objective.diagonals] = 2
         with suppress(ConvergenceError):
             other = highest(objective, objective.maximise(start, hold), hold)

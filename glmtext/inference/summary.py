@@ -61,6 +61,7 @@ def _random_table(fit: "Fit") -> pd.DataFrame:
         correlations = np.round(phi / np.outer(sd, sd), 2) + 0.0
         for j, name in enumerate(term.names):
             earlier = " ".join(f"{r:.2f}" for r in correlations[j, :j])
+            earlier = earlier.replace("nan", "-")  # with an effect that does not vary
             rows[name] = [term.law.name, term.factor.size, phi[j, j], sd[j], earlier]
     columns = ["law", "groups", "dispersion", "sd", "corr"]
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="random term"), columns)

@@ -207,6 +207,10 @@ class RowLikelihood(ABC):
             d = chain(d, len(others), *of_a)
         return d if slope is None else chain(d, 0, slope, bend)
 
+    def steady_weight(self, d: Derivatives, eta: Array) -> Array:
+        """A positive weight for the mean, where the observed one may be negative."""
+        return d.score[0] ** 2 if d.expected is None else d.expected
+
     def inverse(self, eta: Array) -> Array:
         """mu = exposure * h(eta + offset), where h inverts the link."""
         mu = self.link.inverse(self.shifted(eta))

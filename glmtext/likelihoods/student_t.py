@@ -59,7 +59,14 @@ class StudentT(Exponential):
 
     @cached_property
     def _least(self) -> float:
-        return float(np.log(1e-20 * np.median(self.precision * self.y**2)))
+        squares = self.precision * self.y**2
+        return float(np.log(1e-20 * np.median(squares[squares > 0])))
+
+    def steady_weight(self, d: Derivatives, eta: Array) -> Array:
+        """Fisher's weight, or far out the smaller one of the EM algorithm."""
+        x, slope, _ = self.natural(eta)
+        step = (self.y - x) / (1 if slope is None else slope)
+        return np.fmin(d.expected, np.abs(d.score[0] / step))
 
     def variance(self, mu: Array, *others: Any) -> Array:
         """sigma^2, over the precision."""
@@ -69,7 +76,7 @@ class StudentT(Exponential):
         """scipy's."""
         from scipy import stats
 
-        return stats.t(1 / others[1], mu, np.sqrt(self.variance(mu, *others)))
+        return stats.t(1 / (others[1] + 1e-100), mu, self.variance(mu, *others) ** 0.5)
 
     def guesses(self, mu: Array, count: Array) -> list[list[float]]:
         """4 degrees of freedom and then 1, with a robust scale."""
