@@ -280,7 +280,7 @@ def test_tests_and_tables_use_the_marginal_likelihood():
     assert gt.lr_test(plain, fit).reference == "boundary mixture"
     assert fit.null_deviance == approx(plain.null_deviance)
     with pytest.raises(ValueError, match='method="ml"'):
-        gt.lr_test(smaller, reml)
+        gt.lr_test(plain, reml)
     with pytest.raises(ValueError, match="same law"):
         gt.lr_test(smaller, gt.hglm(SEIZURES, data, "poisson", random="normal"))
 

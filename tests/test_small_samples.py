@@ -246,3 +246,20 @@ def test_limits_for_a_truncated_mean_near_one():
     mu = np.exp(fit.conf_int().iloc[0].to_numpy())
     limits = fit.predict_interval().iloc[0][["lower", "upper"]].to_numpy()
     assert limits - 1 == approx(mu / -np.expm1(-mu) - 1, rel=0.02)
+
+
+def test_the_restricted_information_follows_a_curved_ridge():
+    rng = np.random.default_rng(10)
+    x = rng.normal(size=100)
+    data = {"x": x, "y": rng.poisson(np.exp(1 + x / 2) * rng.gamma(0.25, 4, 100))}
+    fit = gt.glm("y ~ x", data, "negative_binomial", zeros="hurdle")
+    peak = fit.restricted_peak
+    a, b, c = (fit.restricted(peak.theta + h, peak).deviance for h in (-0.1, 0, 0.1))
+    assert peak.information.square.item() == approx((a - 2 * b + c) / 0.02, rel=0.05)
+
+
+def test_a_level_of_ones_has_a_truncated_mean_of_one():
+    data = {"f": list("aabb") * 3, "y": [2, 4, 1, 1] * 3}
+    with pytest.warns(gt.DataWarning, match="separated"):
+        fit = gt.glm("y ~ f", data, "poisson", zeros="truncated")
+    assert fit.predict({"f": ["a", "b"]}).tolist() == approx([3, 1])

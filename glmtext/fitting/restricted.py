@@ -20,6 +20,7 @@ from glmtext.fitting.search import Objective, search
 from glmtext.messages import ConvergenceError
 
 FAR = 1.5  # strides from the start, beyond which no maximum is sought
+STEP = 0.03  # of a difference, in standard errors
 
 
 class Stencil(NamedTuple):
@@ -73,20 +74,25 @@ class Restricted:
         paths = np.vstack([-inner.solve(edge), np.eye(len(psi))])
         errors = np.abs(np.diagonal(corner + edge.T @ paths[:p])) ** -0.5
         steps = np.minimum(errors, self.objective.strides[p:])
-        steps *= 1e-4 if self.adjusted else 0.03
-        change, sides = np.empty_like(paths), []
+        steps *= 1e-4 if self.adjusted else STEP
+        precision = self.precision(centre)
+        middle, change, sides = self.adjustment(precision), np.empty_like(paths), []
+        bends = np.zeros(len(psi))  # what the adjustment gains as the path curves
         for k, move in enumerate((paths * steps).T):
             pair = [self.objective(centre.theta + x, centre) for x in (move, -move)]
             change[:, k] = (pair[1].score - pair[0].score) / (2 * steps[k])
             sides.append([self.precision(point) for point in pair])
+            astray = ((pair[0].score + pair[1].score) / 2 - centre.score)[:p]
+            back = np.pad(inner.solve(astray), (0, len(psi)))
+            if not self.adjusted and astray @ back[:p] > (0.03 * STEP**2) ** 2:
+                there = self.objective(centre.theta + back, centre)
+                bends[k] = self.adjustment(self.precision(there)) - middle
         missed = inner.solve(change[:p])  # 0, unless the information was rough
-        precision = self.precision(centre)
         state = Stencil(centre, precision, paths[:p] - missed, sides, steps)
-        middle = self.adjustment(precision)
         above, below = np.array([[*map(self.adjustment, pair)] for pair in sides]).T
         score = paths.T @ centre.score - (above - below) / (4 * steps)
         matrix = paths.T @ change - change[:p].T @ missed
-        matrix += np.diag((above + below - 2 * middle) / (2 * steps**2))
+        matrix += np.diag(((above + below) / 2 - middle + bends) / steps**2)
         information = Gram((matrix + matrix.T) / 2)
         return Point(psi, centre.deviance + middle, score, information, state=state)
 

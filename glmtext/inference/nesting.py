@@ -10,6 +10,7 @@ from glmtext.algebra.basis import Basis
 from glmtext.algebra.design import Factor
 from glmtext.arrays import Array, quiet
 from glmtext.data.rows import Rows, product
+from glmtext.hierarchical.equations import is_linear
 from glmtext.inference.anova import Submodel, f_test, submodel
 from glmtext.inference.reference import Test, chi2_test, f_tail
 from glmtext.inference.report import number
@@ -115,7 +116,7 @@ def lr_test(smaller: Any, larger: Any) -> Test:
     has the p-value that `drop1` gives. Where the smaller model sets a variance, an
     overdispersion or the chance of a structural zero to 0, it comes from the boundary
     mixture. A test of a dispersion formula uses the restricted likelihood, and so does
-    that of a `glm` against a REML fit.
+    that of a linear `glm` against a REML fit.
 
     Examples
     --------
@@ -132,7 +133,8 @@ def lr_test(smaller: Any, larger: Any) -> Test:
     small, large = smaller.structure, larger.structure
     small = small._replace(variations=_enclosed(small.variations, large.variations))
     independent = hasattr(smaller, "regression") and not smaller.terms
-    if independent and (small.method, large.method) == ("ml", "reml"):
+    methods = small.method, large.method
+    if independent and methods == ("ml", "reml") and is_linear(larger.model):
         small = small._replace(method="reml", criterion=smaller.restricted_llf)
     shift = _offset(smaller.rows, small.link) - _offset(larger.rows, large.link)
     df = larger.n_parameters - smaller.n_parameters

@@ -134,7 +134,7 @@ class Zeros(RowLikelihood):
         zeta, rest = self._parted(others)
         if self.kind == "inflated":
             return expit(-zeta) + 0 * mu
-        none = self._none.kernel(np.log(mu + 1e-100), *rest, full=False)
+        none = self._none.kernel(np.log(np.maximum(mu, 1e-100)), *rest, full=False)
         return expit(-zeta) / -np.expm1(none.loglik)
 
     def expectation(self, eta: Array, *others: Any) -> tuple[Array, list[Any]]:
