@@ -34,10 +34,11 @@ class Variation(NamedTuple):
 
     def splits(self, other: "Variation") -> bool:
         """Whether it is (1|g:f), where the other is (f|g) for a factor f."""
-        if self.columns is not None or other.columns is None or self.law != other.law:
+        finer = self.law == other.law and self.groups.size > other.groups.size
+        if self.columns is not None or other.columns is None or not finer:
             return False
         levels, f = np.unique(other.columns.round(9), return_inverse=True, axis=1)
-        cells = other.groups.codes * len(f) + f
+        cells = other.groups.codes * f.size + f.ravel()
         pairs = np.unique([cells, self.groups.codes], axis=1).shape[1]
         same = pairs == self.groups.size == len(np.unique(cells))
         return same and levels.shape[1] == len(other.columns)
