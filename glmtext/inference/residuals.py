@@ -161,7 +161,8 @@ def _categorical_influence(fit: "Fit") -> pd.DataFrame:
 
     def scores(case: Target) -> tuple[Array, Array]:
         d = case.model.likelihood(*case.predictors)
-        return w * np.exp(d.loglik), case.model.scores(d.score)
+        chance = w * np.exp(d.loglik)  # where it is 0, the score may have overflowed
+        return chance, np.where(chance > 0, case.model.scores(d.score), 0)
 
     expected: Any = sum(u * (p * fit.rows.repeats) @ u.T for p, u in map(scores, cases))
     inverse, leverage, cook = made_positive(Gram(expected)).inverse.square, 0, 0
