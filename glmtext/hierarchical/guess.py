@@ -52,16 +52,17 @@ def first_guess(
         scaled[k] = replace(term, pivot=pivot, axes=axes[:, ::-1])
         roots[k] = np.diag(np.arcsinh(np.sqrt(np.abs(values[::-1]))))[lower(len(sd))]
     dense = model.designs[0].dense
+    has_intercept = len(dense) and np.all(dense[0] == 1)
     if rows.link is links.logit:  # the GLM's coefficients are those of the mean
         theta[: model.location] *= np.sqrt(1 + 0.35 * spread)
-    elif rows.link is links.log and len(dense) and np.all(dense[0] == 1):
+    elif rows.link is links.log and has_intercept:
         theta[0] -= spread / 2
     for k in model.roots:  # the effects will explain some of the overdispersion
         a = np.sinh(theta[k]) ** 2
         left = min(a, 20) - spread * (1 / 4 if rows.link is links.logit else 1)
         left = max(left, min(a, 20) / 3, model.strides[k] ** 2 / 25)
         theta[k] = np.arcsinh(np.sqrt(left))
-        if a > 20 and rows.link is links.log:  # without zeros, only a mu is known
+        if a > 20 and rows.positive and has_intercept:  # only a mu is well determined
             theta[0] += np.log(a / left)
     return np.concatenate([theta, *roots]), scaled
 

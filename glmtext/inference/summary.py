@@ -171,8 +171,7 @@ def boundaries(fit: "Fit") -> Iterator[str]:
             "The overdispersion is estimated as 0, on the boundary of its range: this "
             f"is the {rows.family.title} fit, but with limits that allow for some."
         )
-    positive = getattr(rows, "kind", None) in ("hurdle", "truncated")
-    if positive and fit.model.roots and fit.overdispersion > 1e5:
+    if rows.positive and fit.model.roots and fit.overdispersion > 1e5:
         yield (
             "The overdispersion is in effect infinite: the positive counts follow the "
             "logarithmic series. The intercept has no estimate, but the other "

@@ -108,7 +108,7 @@ class Target:
         prior = self.fit.objective.prior(self.fit.theta + change)
         columns = prior.loaded([member.new for member in self.members])
         unseen = list(zip(prior.laws, prior.phi, columns, strict=True))
-        if rows.link is links.log and getattr(rows, "kind", "inflated") == "inflated":
+        if rows.link is links.log and not rows.positive:
             return rows.expectation(eta + log_mean(unseen), *others)
         total = np.zeros((2 + len(others), len(eta)))
         for shift, chance in nodes(unseen):

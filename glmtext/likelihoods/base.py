@@ -103,6 +103,11 @@ class RowLikelihood(ABC):
     name = ""  # if it is not the family's
     mixture = False
 
+    @property
+    def positive(self) -> bool:
+        """Whether the mean's predictor describes only the counts above 0."""
+        return False
+
     # What each response supplies.
 
     @abstractmethod

@@ -80,6 +80,11 @@ class Zeros(RowLikelihood):
         return self.kind == "truncated"
 
     @property
+    def positive(self) -> bool:
+        """In a hurdle or truncated model."""
+        return self.kind != "inflated"
+
+    @property
     def interval_link(self) -> Link:
         """A truncated mean is above 1."""
         return ABOVE_ONE if self.truncated else self.link
