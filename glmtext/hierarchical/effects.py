@@ -165,8 +165,8 @@ class Averaged:
         model, prior = self.hierarchy.model, self.hierarchy.prior(theta)
         mode, z = find_mode(model, prior, theta[: model.width], None), prior.design
         v, (eta, *others) = mode.theta, model.predictors(theta)
-        eta, still = eta + z.predictor(v), self.estimate.still
-        weight = np.abs(model.likelihood(eta, *others, full=False).weight[0, 0])
+        shift, still = z.predictor(v), self.estimate.still
+        weight = np.abs(model.likelihood(eta + shift, *others, full=False).weight[0, 0])
         penalty = prior.each("curvature", v)
         _, gram = joint_information(model, prior, weight, penalty, still)
         correction, precision = np.zeros((3, len(v))), mode.information.diag()
@@ -176,9 +176,10 @@ class Averaged:
             alone = Prior(one, prior.laws[k : k + 1], prior.phi[k : k + 1], [])
             own = one.gram(np.zeros(len(one))).plus(precision[at])
             peak = mode._replace(theta=v[at], information=own)
-            rest = sum(model.known) + z.predictor(v) - one.predictor(v[at])
+            rest = sum(model.known) + shift - one.predictor(v[at])
+            held = replace(model, known=(rest,))
             for branch in branches(one):
-                h = Integrand(branch, replace(model, known=(rest,)), theta, alone, peak)
+                h = Integrand(branch, held, theta, alone, peak)
                 law = h([61 if len(model) < 20_000 else 16])
                 found = _cumulants(law.nodes[0][0], law.chances[0][:, 0])
                 correction[:, at.start + branch.levels[0]] = found

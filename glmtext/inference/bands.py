@@ -37,6 +37,7 @@ class Band:
         curved = self.population.averaged or rows.categories or isinstance(rows, Zeros)
         self.direct = scale != "response" or not curved
         self.eta = self.through_link(target.predictors[0])
+        self.mu = self.exposure * self.link.inverse(self.eta)
         self.slope = self.exposure * self.link.derivative(self.eta)
         self.mixture, gradient = None, model.designs[0]
         if not all(target.absent):  # the groups' posterior covers the mean's predictor
@@ -53,17 +54,16 @@ class Band:
         if scale == "counts" and not self.mixture:
             self.error = np.sqrt(fit.calibration.covariance.variances(gradient))
         self.critical = critical_value(level, np.inf if self.mixture else df)
-        self.chance, eta = np.ones(1), self.eta[None]  # a discrete law for the mean
-        if self.mixture:
+        if self.mixture:  # `means` and `chance` are a discrete law for the mean
             (z, self.chance), law = normal_rule(7), self.mixture.merged()
             eta = np.array([self.through_link(law.quantile(x)) for x in z])
-        self.means = self.exposure * self.link.inverse(eta)
-        if self.mixture:
+            self.means = self.exposure * self.link.inverse(eta)
             gaps = (x - self.chance @ x for x in (eta, self.means))
             sd, of_mean = (np.sqrt(self.chance @ gap**2) for gap in gaps)
             self.se = np.hypot(sd, self.error)
             of_mean = np.hypot(of_mean, self.error * self.slope)
         else:
+            self.means, self.chance = self.mu[None], np.ones(1)
             self.se, sd = self.error, np.sqrt(fit.covariance.variances(gradient))
             of_mean = np.abs(self.slope) * sd
         self.infinite = np.isinf(target.drift)
@@ -113,8 +113,8 @@ class Band:
         """
         error = np.where(self.infinite, np.inf, np.abs(self.slope) * self.se)
         angles, family = [np.arctan2(error, noise)], self.rows.family
-        mu = self.exposure * self.link.inverse(self.eta)
-        vague = error > 0.3 * np.minimum(np.abs(mu), family.mean_space[1] - mu)
+        room = np.minimum(np.abs(self.mu), family.mean_space[1] - self.mu)
+        vague = error > 0.3 * room
         if self.link is not links.identity and vague.any():
             angles += [np.where(vague, angle, angles[0]) for angle in ANGLES]
         size = self.rows.precision if family.discrete else 1.0  # the law is of size Y

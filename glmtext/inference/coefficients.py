@@ -236,10 +236,8 @@ def _profile(fit: "Fit", j: int) -> tuple[Profile, float, float, float]:
 
 def _profile_limits(fit: "Fit", j: int, level: float, wald: Any) -> list[float]:
     drop, estimate, divisor, df = _profile(fit, j)
-    if (
-        divisor > 10 * fit.calibration.covariance.scale
-    ):  # the doubt is in the dispersions, here held
-        return list(wald)
+    if divisor > 10 * fit.calibration.covariance.scale:
+        return list(wald)  # the doubt is in the dispersions, which a profile holds
     critical = critical_value(level, df) * np.sqrt(divisor)
     if fit.mean_part.nonfinite[j] == 0:
         step = max(0.55 * np.ptp(wald), 1e-3 * abs(estimate) * fit.on_boundary)

@@ -77,12 +77,9 @@ def cautious_scale(fit: "Fit") -> float:
         return pearson
     rows, other = fit.likelihood, fit.ml_dispersion * fit.nobs / fit.df_resid
     mu = rows.inverse(fit.predictors[0])
-    skew = (
-        power**2
-        * other
-        * np.average(rows.variance(mu) / mu**2, weights=fit.rows.repeats)
-    )
-    share = np.clip(min(skew / 2 - 1, 2 - fit.df_resid / (25 * skew)), 0, 1)
+    relative = np.average(rows.variance(mu) / mu**2, weights=fit.rows.repeats)
+    squared = power**2 * other * relative  # the square of the skewness
+    share = np.clip(min(squared / 2 - 1, 2 - fit.df_resid / (25 * squared)), 0, 1)
     return float(pearson + share * max(other - pearson, 0))
 
 

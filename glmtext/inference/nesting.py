@@ -38,10 +38,11 @@ class Variation(NamedTuple):
         if self.columns is not None or other.columns is None or not finer:
             return False
         levels, f = np.unique(other.columns.round(9), return_inverse=True, axis=1)
-        cells = other.groups.codes * f.size + f.ravel()
-        pairs = np.unique([cells, self.groups.codes], axis=1).shape[1]
-        same = pairs == self.groups.size == len(np.unique(cells))
-        return same and levels.shape[1] == len(other.columns)
+        k, f = levels.shape[1], f.ravel()
+        outer = other.groups, Factor(f, k)
+        inside = all(self.groups.parents(factor) is not None for factor in outer)
+        cells = len(np.unique(other.groups.codes * k + f))
+        return inside and cells == self.groups.size and k == len(other.columns)
 
 
 class Structure(NamedTuple):

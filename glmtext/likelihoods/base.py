@@ -103,11 +103,6 @@ class RowLikelihood(ABC):
     name = ""  # if it is not the family's
     mixture = False
 
-    @property
-    def positive(self) -> bool:
-        """Whether the mean's predictor describes only the counts above 0."""
-        return False
-
     # What each response supplies.
 
     @abstractmethod
@@ -141,6 +136,11 @@ class RowLikelihood(ABC):
     def scale(self) -> Link:
         """The scale on which the kernel takes the mean."""
         return SCALES.get(self.family.support, links.log)
+
+    @property
+    def positive(self) -> bool:
+        """Whether the mean's predictor describes only the counts above 0."""
+        return False
 
     @property
     def interval_link(self) -> Link:
@@ -204,12 +204,8 @@ class RowLikelihood(ABC):
             d = _continued(self.kernel(inside, *values, full=full), x - inside)
         if self.mixture:
             a = values[-1]
-            of_a = (
-                (2 * np.tanh(others[-1]) * (1 + a), 2 + 4 * a)
-                if self.rooted
-                else (a, a)
-            )
-            d = chain(d, len(others), *of_a)
+            rise = 2 * np.tanh(others[-1]) * (1 + a) if self.rooted else a
+            d = chain(d, len(others), rise, 2 + 4 * a if self.rooted else a)
         return d if slope is None else chain(d, 0, slope, bend)
 
     def steady_weight(self, d: Derivatives, eta: Array) -> Array:

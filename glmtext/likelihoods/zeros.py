@@ -20,6 +20,7 @@ from glmtext.distributions.links import Link
 from glmtext.likelihoods.base import Derivatives, RowLikelihood
 from glmtext.likelihoods.exponential import Exponential
 
+#: log(mu - 1). It has the name of the log, which also maps on to the whole line.
 ABOVE_ONE = Link(
     "log",
     link=lambda mu: np.log(np.maximum(mu - 1, 1e-300)),
@@ -105,7 +106,7 @@ class Zeros(RowLikelihood):
         """`counted` is the posterior chance that a row came from f."""
         (zeta, rest), positive = self._parted(others), self.y > 0
         loglik, score, weight, _ = self._plain.kernel(x, *rest, full=full)
-        if self.kind != "inflated":
+        if self.positive:
             none = self._none.kernel(x, *rest, full=full)
             odds, s = 1 / np.expm1(-none.loglik), none.score
             loglik = loglik + np.log1p(odds)
@@ -146,7 +147,7 @@ class Zeros(RowLikelihood):
         """The overall mean: mu times the factor."""
         mu, (zeta, rest) = self.inverse(eta) + 1e-100, self._parted(others)
         mean, rates = mu * self._factor(mu, *self.parameters(*others)), [1.0, 0.0]
-        if self.kind != "inflated":
+        if self.positive:
             counts = replace(self._none, predictors=self.predictors[-1:])
             none = counts(np.log(mu), *rest)
             for j, score in enumerate(none.score):
@@ -176,7 +177,7 @@ class Zeros(RowLikelihood):
     def runaway(self, eta: Array, *others: Any) -> dict[str, Array]:
         """Without its zeros, a level of ones has no finite mean."""
         signs, zeta = super().runaway(eta, *others), self._parted(others)[0] + 0 * eta
-        if self.kind != "inflated":
+        if self.positive:
             signs["mean"] = -1.0 * ((self.y <= 1) & (self.inverse(eta) < 1e-4))
         if not self.truncated:
             signs["zero"] = np.sign(zeta) * (np.abs(zeta) > 11)
