@@ -2,8 +2,8 @@
 
 python -m benchmarks.coverage [RUNS] [WORD ...]
 
-Without words it runs every design and rewrites the table of the book's coverage page.
-With words it prints the designs whose descriptions contain them all.
+It runs the designs whose descriptions contain all the words, and rewrites each table
+of the book's coverage page that it has run whole. "rates" and "parts" name the tables.
 """
 
 import sys
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import glmtext as gt
 from benchmarks.pages import publish, table
@@ -103,6 +103,56 @@ class Study(NamedTuple):
         ]
 
 
+class Part(NamedTuple):
+    """Independent rows, with a formula for the dispersion or for an inflation."""
+
+    family: str
+    rows: int
+    part: str
+    term: str  # x, or a factor h of four levels, which has no effect on that part
+    intercept: float  # on the log or logit scale
+
+    def __str__(self) -> str:
+        value = (expit if self.part == "zero" else np.exp)(self.intercept)
+        return f"{self.rows} rows, {self.part} {value:.1f}, `~ {self.term}`"
+
+    def run(self, seed: int) -> list[float]:
+        """Whether the intercept's and the term's limits cover, and the mean's too."""
+        rng = np.random.default_rng([zlib.crc32(repr(self).encode()), seed])
+        x, phi = rng.normal(size=self.rows), np.exp(self.intercept)
+        mu, zero = np.exp(1 + SLOPE * x), self.part == "zero"
+        draws = {
+            "normal": lambda: rng.normal(np.log(mu), phi**0.5),
+            "student_t": lambda: np.log(mu) + phi**0.5 * rng.standard_t(4, self.rows),
+            "gamma": lambda: rng.gamma(1 / phi, mu * phi),
+            "poisson": lambda: rng.poisson(mu),
+            "negative_binomial": lambda: rng.poisson(rng.gamma(2, mu / 2)),
+        }
+        kept = rng.random(self.rows) > zero * expit(self.intercept)
+        data = {"x": x, "h": np.arange(self.rows) % 4, "y": draws[self.family]() * kept}
+        options: dict[str, Any] = {"dispersion": f"~ {self.term}"}
+        if zero:
+            options = {"zeros": "inflated", "zero_formula": f"~ {self.term}"}
+        with warnings.catch_warnings(action="ignore", category=gt.DataWarning):
+            try:
+                fit = gt.glm("y ~ x", data, self.family, **options)
+                table = pd.concat([fit.coefficients(self.part)[:2], fit.conf_int()[1:]])
+            except (gt.DataError, gt.ConvergenceError):
+                return [np.nan] * 3
+        truth = [self.intercept, 0, SLOPE]
+        return [*((table.lower <= truth) & (table.upper >= truth))]
+
+
+PARTS = [
+    Part("normal", 20, "dispersion", "x", 0),
+    Part("normal", 24, "dispersion", "C(h)", 0),
+    Part("normal", 40, "dispersion", "C(h)", 0),
+    Part("gamma", 40, "dispersion", "x", np.log(0.3)),
+    Part("student_t", 40, "dispersion", "x", 0),
+    Part("negative_binomial", 60, "dispersion", "x", np.log(0.5)),
+    Part("poisson", 60, "zero", "x", logit(0.3)),
+    Part("negative_binomial", 200, "zero", "x", logit(0.1)),
+]
 STUDIES = [
     Study("gamma", 0, 30, shape=0.5),
     *(
@@ -136,11 +186,13 @@ STUDIES = [
 ]
 
 
-def outcome(study: Study, runs: int) -> list[str]:
+def outcome(study: Study | Part, runs: int) -> list[str]:
     """One row of the table. A figure that misses its aim is in bold."""
     results = np.array([study.run(seed) for seed in range(runs)], float)
     rates = np.nanmean(results, axis=0)
-    fine = [0.93 <= rates[0] <= 0.98, 0.93 <= rates[1] <= 0.98, rates[2] <= 0.065]
+    fine = (rates >= 0.93) & (rates <= 0.98)
+    if isinstance(study, Study):
+        fine[2] = rates[2] <= 0.065
     cells = [
         f"{100 * r:.1f}" if ok else f"**{100 * r:.1f}**"
         for r, ok in zip(rates, fine, strict=True)
@@ -154,16 +206,26 @@ def outcome(study: Study, runs: int) -> list[str]:
     return row
 
 
+TABLES: dict[str, tuple[list[Any], list[str]]] = {
+    "rates": (STUDIES, ["Covers t", "Covers x", "Size"]),
+    "parts": (PARTS, ["Covers intercept", "Covers term", "Covers x"]),
+}
+
+
 def main() -> None:
     runs, *words = sys.argv[1:] or ["1000"]
-    chosen = [s for s in STUDIES if all(word in f"{s.family} {s}" for word in words)]
-    heading = ["Family", "Design", "Covers t", "Covers x", "Size", "No fit"]
-    with ProcessPoolExecutor() as pool:
-        rates = table(heading, pool.map(partial(outcome, runs=int(runs)), chosen))
-    if not words:
-        publish(
-            "coverage.md", {"rates": f"{rates}\n\nEach row is from {runs} data sets."}
-        )
+    for name, (studies, columns) in TABLES.items():
+        chosen = [
+            s
+            for s in studies
+            if all(word in f"{name} {s.family} {s}" for word in words)
+        ]
+        with ProcessPoolExecutor() as pool:
+            rows = pool.map(partial(outcome, runs=int(runs)), chosen)
+            rates = table(["Family", "Design", *columns, "No fit"], rows)
+        if chosen == studies:
+            note = f"Each row is from {runs} data sets."
+            publish("coverage.md", {name: f"{rates}\n\n{note}"})
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import exprel
 
 from glmtext.algebra.gram import check_size
 from glmtext.algebra.matrix import ModelMatrix
@@ -14,6 +15,7 @@ from glmtext.fitting.profile import Profile, profile_limit, spanning
 from glmtext.fitting.starts import maximum
 from glmtext.hierarchical.equations import is_linear
 from glmtext.inference.calibration import combined, written_out
+from glmtext.inference.parts import about_restricted, flattening, stretched
 from glmtext.inference.reference import critical_value, f_tail
 from glmtext.inference.uncertainty import covariance
 from glmtext.messages import DataError, check_choice, listed, near_match
@@ -49,15 +51,22 @@ def tvalues(fit: "Fit") -> pd.Series:
     )
 
 
-def wald(fit: "Fit", estimate: Array, rows: Any, level: float) -> dict[str, Array]:
+def wald(
+    fit: "Fit", estimate: Array, rows: Any, level: float, part: str = "mean"
+) -> dict[str, Array]:
     """The `COLUMNS` for estimates with these derivatives in theta, and their t."""
     finite, infinite = np.isfinite(estimate), np.isinf(estimate)
     se = np.where(finite, np.sqrt(fit.covariance.variances(rows)), np.abs(estimate))
-    error, df = fit.calibration.errors(rows)
-    t = np.where(finite & (error > 0), estimate / error, np.nan)
+    centre, (error, df), k = estimate, fit.calibration.errors(rows), 0 * se
+    if part == "dispersion":
+        centre, error, df = about_restricted(fit, rows, estimate)
+    elif part == "zero" and not fit.likelihood.positive:
+        k = flattening(fit, rows)
+    t = centre / error * exprel(-np.fmax(k * centre, 0))
+    t = np.where(finite & (error > 0), t, np.nan)
     margin, df = critical_value(level, df) * error, df + 0 * t
-    lower = np.where(infinite, -np.inf, estimate - margin)
-    upper = np.where(infinite, np.inf, estimate + margin)
+    lower = np.where(infinite, -np.inf, centre - stretched(margin, k))
+    upper = np.where(infinite, np.inf, centre + stretched(margin, -k))
     values = [estimate, se, lower, upper, df, f_tail(t * t, 1, df), t]
     return dict(zip([*COLUMNS, "t"], values, strict=True))
 
@@ -75,7 +84,9 @@ def coefficients(
     """The coefficients of one formula, with their limits and p-values.
 
     `se` is the usual large-sample standard error. The limits and the p-value also
-    allow for any dispersion having been estimated, by Student's t on `df`.
+    allow for any dispersion having been estimated, by Student's t on `df`. Those
+    of a dispersion formula are centred near its restricted estimates, and those of an
+    inflation are lengthened on the side where the likelihood flattens.
 
     Parameters
     ----------
@@ -94,7 +105,7 @@ def coefficients(
     """
     check_choice("part", part, fit.regression.bases)
     names, rows, nonfinite, _ = fit.regression.coefficients(part, fit.estimate)
-    found = wald(fit, combined(rows, fit.theta) + nonfinite, rows, level)
+    found = wald(fit, combined(rows, fit.theta) + nonfinite, rows, level, part)
     if part == "dispersion":  # which the expected information of the mean leaves out
         observed = covariance(fit, fit.objective.observed(fit.objective(fit.theta)))
         found["se"] = np.sqrt(observed.variances(rows)) + np.abs(nonfinite)

@@ -117,6 +117,8 @@ def _limits(fit: "Fit") -> Iterator[str]:
             "sample from so skewed a law"
         )
     yield f"95% limits and p-values use {law}."
+    if "inflated" in rows.name:
+        yield "A limit of the zero part is lengthened where the likelihood flattens."
     counts = rows.family.support == "count"
     testable = (
         rows.family.discrete and df > 0 and (counts or np.max(rows.precision) > 1)

@@ -76,16 +76,11 @@ def calibration(fit: "Fit") -> Calibration:
 
 def _satterthwaite(fit: "Fit") -> Satterthwaite:
     """From the restricted likelihood at its peak, and a step to each side."""
-    peak, linear = fit.restricted_peak, bool(fit.terms) and is_linear(fit.model)
+    peak = fit.restricted_peak
     centre, precision, drift, sides, steps = peak.state
     base, k = Covariance(precision), len(steps)
     root = dispersion_errors(peak, fit.objective.strides)
-    if linear:  # the coefficients then hardly move, unless effects are correlated
-        drift = drift.copy()
-        drift[:, : fit.model.width - len(drift)] = 0
-        for term, at in zip(fit.terms, fit.objective.places, strict=True):
-            drift[:, at.start - len(drift)] *= term.size > 1
-    carried = np.vstack([drift, np.eye(k)]) @ root
+    carried = np.vstack([drift * _counted(fit) ** 0.5, np.eye(k)]) @ root
     zeros = carried[:, :0]
     if "zero" in fit.regression.bases:  # which the restricted likelihood held
         at = fit.regression.place("zero")
@@ -99,6 +94,24 @@ def _satterthwaite(fit: "Fit") -> Satterthwaite:
     errors = carried.T, zeros.T, (centre.theta - fit.theta)[None]
     most = max(fit.df_resid, 1)
     return Satterthwaite(base, most, centre.theta, pairs, spread, borrowings, *errors)
+
+
+def _counted(fit: "Fit") -> Array:
+    """How many times the variance that each dispersion gives the coefficients counts.
+
+    Under a dispersion formula, rows that happen to agree get too much weight. That
+    adds this variance to an estimate, and takes as much from its reported variance,
+    as Kenward and Roger show. Simulation calls for a third helping in small samples.
+    """
+    times, regression = np.ones(len(fit.theta)), fit.regression
+    if fit.terms and is_linear(fit.model):  # only correlated effects move them much
+        times[: fit.model.width] = 0
+        for term, at in zip(fit.terms, fit.objective.places, strict=True):
+            times[at] = term.size > 1
+    formula = regression.bases.get("dispersion")
+    if formula and formula.rank > 1 and fit.likelihood.orthogonal:
+        times[regression.place("dispersion")] = 3
+    return times[fit.dispersions]
 
 
 def _covariance_at(fit: "Fit", centre: Point, at: Any, s: Array) -> Covariance:

@@ -108,6 +108,7 @@ class RowLikelihood(ABC):
 
     name = ""  # if it is not the family's
     mixture = False
+    orthogonal = True  # the mean and the dispersion, in the expected information
 
     # What each response supplies.
 

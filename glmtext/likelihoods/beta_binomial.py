@@ -22,7 +22,7 @@ from glmtext.likelihoods.exponential import Exponential
 class BetaBinomial(Exponential):
     """The binomial family, mixed over a beta law."""
 
-    name, mixture = "beta-binomial", True
+    name, mixture, orthogonal = "beta-binomial", True, False
     deviances = RowLikelihood.deviances  # a row's best m is not y when gamma > 0
 
     def kernel(self, x: Array, *others: Any, full: bool) -> Derivatives:

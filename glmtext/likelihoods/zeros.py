@@ -69,6 +69,8 @@ class Zeros(RowLikelihood):
     counts: type[Exponential] = Exponential
     kind: str = "inflated"
 
+    orthogonal = False
+
     @property
     def mixture(self) -> bool:  # type: ignore[override]
         """As for the counts."""

@@ -1,4 +1,4 @@
-"""Intervals for group means that allow for estimating the parameters: chapter 19.
+"""Intervals for group means that allow for estimating the parameters: chapter 20.
 
 The posterior of a group's mean is averaged over the posterior of the parameters.
 The average is taken over a grid of gamma and lam; at each node m is integrated by

@@ -1,0 +1,91 @@
+"""Limits when the dispersion or the zeros have a formula of their own."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import optimize, special, stats
+
+import glmtext as gt
+from glmtext.datasets import load
+
+
+def samples(*sizes):
+    level = np.repeat(np.arange(len(sizes)), sizes)
+    rng = np.random.default_rng(3)
+    return pd.DataFrame({"g": pd.Categorical(level), "y": rng.normal(level, 1 + level)})
+
+
+@pytest.mark.parametrize("sizes", [(5, 5), (4, 30), (30, 4), (12, 20), (300, 200)])
+def test_limits_for_variances_cover_under_their_exact_laws(sizes):
+    """The margins about the sample variances depend on the design alone."""
+    data = samples(*sizes)
+    table = gt.glm("y ~ g", data, dispersion="~ g").coefficients("dispersion")
+    (first, second), (a, b) = data.groupby("g").y.var(), np.subtract(sizes, 1)
+    laws = stats.chi2(a, scale=1 / a), stats.f(b, a)
+    for law, estimate, row in zip(
+        laws, [first, second / first], table.itertuples(), strict=True
+    ):
+        ends = law.cdf(estimate / np.exp([row.lower, row.upper]))
+        assert 0.94 < ends[0] - ends[1] < 0.975
+
+
+def test_dispersion_limits_count_frequencies_as_rows():
+    data = samples(6, 9).assign(n=[1, 2, 3] * 5, x=np.cos(np.arange(15)))
+    counted = gt.glm("y ~ g", data, dispersion="~ x", frequency="n")
+    written = gt.glm("y ~ g", data.loc[data.index.repeat(data.n)], dispersion="~ x")
+    ours, theirs = (fit.coefficients("dispersion") for fit in (counted, written))
+    assert ours.to_numpy() == approx(theirs.to_numpy(), rel=1e-3)
+
+
+def test_a_slope_covers_although_its_weights_are_estimated():
+    """If the error that the weights pass on counts only once, 91% of these cover."""
+    covered, h = [], np.arange(40) % 8
+    for seed in range(300):
+        x, y = np.random.default_rng(seed).normal(size=(2, 40))
+        fit = gt.glm("y ~ x", {"x": x, "y": y, "h": h}, dispersion="~ C(h)")
+        covered.append(fit.pvalues["x"] > 0.05)
+    assert 0.92 < np.mean(covered) < 0.98
+
+
+def test_the_lower_limit_of_an_inflation_is_near_its_profile():
+    y = np.repeat(np.arange(7), [24, 18, 22, 17, 10, 6, 3])
+
+    def profile(zeta):
+        def deviance(mu):
+            chance = stats.poisson.pmf(y, mu) + np.exp(zeta) * (y == 0)
+            return -2 * np.log(chance * special.expit(-zeta)).sum()
+
+        return optimize.minimize_scalar(deviance, bounds=(1, 4)).fun
+
+    fit = gt.glm("y ~ 1", {"y": y}, "poisson", zeros="inflated")
+    row = fit.coefficients("zero").iloc[0]
+    lower = optimize.brentq(lambda z: profile(z) + 2 * fit.llf - 3.84, -9, row.estimate)
+    wald = row.estimate - 1.96 * row.se
+    assert abs(row.lower - lower) < abs(wald - lower) / 3
+    assert row.upper == approx(row.estimate + 1.96 * row.se, abs=1e-3)
+
+
+def test_an_inflation_that_may_be_absent_has_no_lower_limit():
+    options = {"zeros": "inflated", "zero_formula": "~ mined"}
+    fit = gt.glm(
+        "count ~ mined + spp", load("salamanders"), "negative_binomial", **options
+    )
+    table = fit.coefficients("zero")
+    assert (table.lower.iloc[0], table.upper.iloc[1]) == (-np.inf, np.inf)
+    assert 0 < table.lower.iloc[1] < table.estimate.iloc[1]
+
+
+@pytest.mark.parametrize("part", ["zero", "dispersion"])
+def test_a_limit_reaches_zero_at_the_level_of_its_p_value(part):
+    if part == "zero":
+        options = {"zeros": "inflated", "zero_formula": "~ spp + mined"}
+    else:
+        options = {"dispersion": "~ spp"}
+    data = load("salamanders")
+    fit = gt.glm("count ~ mined + spp", data, "negative_binomial", **options)
+    pvalues = fit.coefficients(part).pvalue[1:7]
+    assert pvalues.between(1e-6, 0.99).all()
+    for name, pvalue in pvalues.items():
+        limits = fit.coefficients(part, level=1 - pvalue).loc[name]
+        assert min(abs(limits.lower), abs(limits.upper)) < 1e-6
