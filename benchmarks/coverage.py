@@ -159,6 +159,8 @@ STUDIES = [
         Study(f, 0, 20)
         for f in ("gamma", "negative_binomial", "beta_binomial", "student_t")
     ),
+    Study("poisson", 0, 20),
+    *(Study(f, 0, rows) for f in ("binomial", "ordinal") for rows in (20, 40)),
     *(
         Study(family, groups, rows, sd, unequal)
         for family, rows in (("normal", 5), ("poisson", 5), ("binomial", 20))

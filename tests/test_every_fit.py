@@ -67,7 +67,8 @@ def check_coefficients(fit, options):
     parts = [name.partition("_")[0] for name in options if name != "method"]
     for part in ["mean", *parts]:
         table = fit.coefficients(part)
-        assert finite(table.drop(columns="df")) and brackets(table), part
+        unbounded = ["df", "lower", "upper"] if part == "zero" else ["df"]
+        assert finite(table.drop(columns=unbounded)) and brackets(table), part
         assert ((table.pvalue < 0.05) == (table.lower * table.upper > 0)).all()
         assert (table.df >= 1).all()
     assert np.diag(fit.cov_params()) == approx(fit.bse.to_numpy() ** 2)

@@ -2,7 +2,8 @@
 
 A test of some terms refits without them, with every dispersion held at its restricted
 estimate in the full model. The rise in deviance for each degree of freedom is then
-referred to F. With sandwich errors, Wald's statistic takes its place.
+referred to F, after Bartlett's correction if the counts are sparse. With sandwich
+errors, Wald's statistic takes its place.
 """
 
 from itertools import pairwise
@@ -16,6 +17,7 @@ from glmtext.algebra.basis import Basis
 from glmtext.arrays import Array, quiet
 from glmtext.fitting.newton import Hold, made_positive
 from glmtext.hierarchical.prior import coordinates
+from glmtext.inference.bartlett import bartlett_factor
 from glmtext.inference.calibration import written_out
 from glmtext.inference.reference import f_tail
 
@@ -33,13 +35,14 @@ class Submodel(NamedTuple):
     shift: Any  # a further offset
     deviance: float  # with the dispersions estimated afresh
     held: float  # and with them held
+    eta: Array  # the mean's predictor, without any random effects
 
 
 def submodel(fit: "Fit", basis: Basis, shift: Any = None) -> Submodel:
     """Maximise in both ways."""
     if basis is fit.basis:
-        free = fit.by_ml.estimate.point
-        return Submodel(basis, shift, free.deviance, fit.held_maximum.deviance)
+        free, eta = fit.by_ml.estimate.point, fit.model.predictors(fit.theta)[0]
+        return Submodel(basis, shift, free.deviance, fit.held_maximum.deviance, eta)
     regression = fit.regression.with_mean(basis, shift)
     free, _, still, _ = regression.estimate()
     held, p = free, regression.model.location
@@ -51,7 +54,8 @@ def submodel(fit: "Fit", basis: Basis, shift: Any = None) -> Submodel:
             start[own.model.width :] = np.hstack([*map(coordinates, own.terms, roots)])
         hold = Hold(still | (np.arange(len(start)) >= p))
         held = regression.objective.maximise(start, hold)
-    return Submodel(basis, shift, free.deviance, held.deviance)
+    eta = regression.model.predictors(free.theta)[0]
+    return Submodel(basis, shift, free.deviance, held.deviance, eta)
 
 
 def _with_terms(fit: "Fit", terms: list[str]) -> Submodel:
@@ -60,15 +64,15 @@ def _with_terms(fit: "Fit", terms: list[str]) -> Submodel:
     return submodel(fit, basis)
 
 
-def f_test(fit: "Fit", smaller: Submodel, larger: Submodel) -> tuple[int, float, float]:
-    """The number of coefficients tested, F, and its second degrees of freedom."""
+def f_test(fit: "Fit", smaller: Submodel, larger: Submodel) -> tuple[Any, ...]:
+    """The number of coefficients tested, F, its second df, and Bartlett's factor."""
     model, extra = fit.model, larger.basis.rank - smaller.basis.rank
     df, rise = extra * model.copies, smaller.held - larger.held
     if not df:
-        return 0, np.nan, np.nan
+        return 0, np.nan, np.nan, 1.0
     divisor, error_df = fit.calibration.covariance.scale, fit.calibration.df
     if fit.cluster and df > error_df:  # there are too few clusters
-        return df, np.nan, error_df
+        return df, np.nan, error_df, 1.0
     if fit.regression.robust:
         weight = model.counted(model.likelihood(*fit.predictors, full=False).fisher)
         own = _probes(fit.basis, smaller.basis, larger.basis, weight, extra)
@@ -76,13 +80,16 @@ def f_test(fit: "Fit", smaller: Submodel, larger: Submodel) -> tuple[int, float,
         null = 0 if smaller.shift is None else own @ fit.basis.regress(smaller.shift)
         gap, (matrix, error_df) = rows @ fit.theta - null, fit.calibration.joint(rows)
         if np.linalg.matrix_rank(matrix, rtol=1e-10, hermitian=True) < df:
-            return df, np.nan, error_df  # too few of them bear on this term
+            return df, np.nan, error_df, 1.0  # too few of them bear on this term
         rise, divisor = gap @ np.linalg.solve(matrix, gap), 1.0
     elif fit.dispersions.any():
         weight, count = fit.rows.repeats, min(extra, PROBES)
         own = _probes(fit.basis, smaller.basis, larger.basis, weight, count)
         divisor, error_df = fit.calibration.divisor(own)
-    return df, float(np.maximum(rise, 0.0) / df / divisor), error_df
+    factor = bartlett_factor(
+        fit, smaller.basis.design, larger.basis.design, smaller.eta
+    )
+    return df, float(np.maximum(rise, 0.0) / df / divisor / factor), error_df, factor
 
 
 def _probes(
@@ -101,10 +108,13 @@ def _probes(
 
 def _table(fit: "Fit", terms: list[str], pairs: list[Any]) -> pd.DataFrame:
     """A row for each term, from its smaller and its larger submodel."""
-    df, ratio, error_df = np.reshape([f_test(fit, *pair) for pair in pairs], (-1, 3)).T
+    tests = np.reshape([f_test(fit, *pair) for pair in pairs], (-1, 4))
+    df, ratio, error_df, factor = tests.T
     drops = np.maximum([a.deviance - b.deviance for a, b in pairs], 0) * (df > 0)
     table = pd.DataFrame({"df": df.astype(int)}, pd.Index(terms, name="term"))
     table["deviance"] = drops if fit.dispersions.any() else drops * fit.inner_scale
+    if np.any(factor > 1):
+        table["bartlett"] = factor
     if fit.calibration.df < np.inf:
         table["F"] = ratio
     if fit.dispersions.any() or fit.cluster:
@@ -120,7 +130,8 @@ def anova(fit: "Fit") -> pd.DataFrame:
     at each step, by maximum likelihood, so the drop is a true likelihood ratio. Where
     a dispersion was estimated, the p-value is from `F` on `df` and `df_error`. As in a
     classical table, `F` takes the dispersions of the whole model, so in an early row it
-    can be far larger than the drop suggests.
+    can be far larger than the drop suggests. Sparse counts inflate a drop, so it is
+    then divided by the factor in a further column, `bartlett`, to find the p-value.
 
     Examples
     --------

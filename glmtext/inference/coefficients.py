@@ -58,7 +58,7 @@ def wald(
     finite, infinite = np.isfinite(estimate), np.isinf(estimate)
     se = np.where(finite, np.sqrt(fit.covariance.variances(rows)), np.abs(estimate))
     centre, (error, df), k = estimate, fit.calibration.errors(rows), 0 * se
-    if part == "dispersion":
+    if part == "dispersion" and not fit.regression.robust:
         centre, error, df = about_restricted(fit, rows, estimate)
     elif part == "zero" and not fit.likelihood.positive:
         k = flattening(fit, rows)

@@ -169,12 +169,13 @@ def _test_of_terms(
 ) -> Test:
     """By F, as far as the fit without those terms; and by chi-squared beyond that."""
     full = submodel(fit, fit.basis)
-    tested, ratio, error_df = f_test(fit, middle, full)
+    tested, ratio, error_df, factor = f_test(fit, middle, full)
     pvalue = float(f_tail(ratio, tested, error_df))
     if tested == df:
         shown = f"{error_df:.3g}" if error_df < 1e3 else f"{error_df:.0f}"
         how = f"F with {shown} residual df" if error_df < np.inf else "chi-squared"
         how = how if fit.quasi else how.replace("F", f"F = {number(ratio)}")
+        how += f", with Bartlett's factor {factor:.2f}" * (factor > 1)
         return Test(ratio if fit.quasi else statistic, df, pvalue, how)
     rest = max(statistic - (middle.deviance - full.deviance) / fit.pearson_scale, 0)
     test = chi2_test(rest + min(chdtri(tested, pvalue), statistic), df, on_edge)

@@ -1,0 +1,61 @@
+"""Bartlett's correction of a likelihood ratio from sparse counts: chapter 6.
+
+A Poisson count with mean mu has an expected deviance of about 1 + 1 / (6 mu), where
+1 / mu is the variance of its logarithm. In a regression, a row of leverage h stands
+for that share of one such cell, and the variance is that of its fitted log or logit.
+So a model's fitted coefficients gain sum(h * variance) / 6 more than their number.
+
+That is the exact first-order term for a Poisson factor. For an even chance it is a
+third too large, which makes up for the terms of higher order. The expected deviance
+peaks at about one expected event, or one trial of an even chance, and falls beyond.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glmtext.algebra.design import Design
+from glmtext.arrays import Array
+from glmtext.fitting.newton import made_positive
+from glmtext.likelihoods.categories import Ordinal
+
+if TYPE_CHECKING:
+    from glmtext.inference.fit import Fit
+
+SLIGHT = (
+    0.05  # an excess, times the root of the df, that gives a 5% test a size of 5.5%
+)
+
+
+def _unit_variances(fit: "Fit", eta: Array) -> Any:
+    """V(mu). Categories are taken as binary, by their overall shares."""
+    rows = fit.likelihood
+    if not rows.categories:
+        return rows.family.variance(rows.inverse(eta))
+    shares = np.bincount(rows.y.astype(int), fit.rows.repeats * rows.precision)
+    shares = shares[shares > 0] / shares.sum()
+    if isinstance(rows, Ordinal):
+        return np.max(shares.cumsum() * (1 - shares.cumsum()))
+    return 1 / np.mean(1 / (shares * (1 - shares)))
+
+
+def bartlett_factor(fit: "Fit", smaller: Design, larger: Design, eta: Array) -> float:
+    """The statistic's mean over its df, or 1 if that would hardly matter.
+
+    `eta` is the smaller model's predictor.
+    """
+    rows = fit.likelihood
+    if not rows.family.discrete or fit.quasi or fit.regression.robust:
+        return 1.0
+    v = _unit_variances(fit, eta)
+    weight = fit.rows.repeats * rows.precision * v
+    peak = 1 if rows.family.support == "count" else 1 / (1 - 3 * v)
+
+    def gain(design: Design) -> float:
+        variance = design.leverage(made_positive(design.gram(weight)))
+        cells = np.clip(2 * peak - variance, -3, variance) / 6
+        return float(weight * variance @ cells)
+
+    extra = larger.width - smaller.width
+    excess = (gain(larger) - gain(smaller)) / extra
+    return 1 + excess if excess * (extra * fit.model.copies) ** 0.5 > SLIGHT else 1.0
