@@ -32,7 +32,7 @@ class Study(NamedTuple):
     sd: float = 0.0  # of the groups' intercepts, on the link scale
     unequal: bool = False
     terms: str = "(1|g)"  # or "cluster", for a GLM with clustered errors
-    shape: float = 3  # of a gamma response
+    shape: float = 3  # of a gamma or inverse Gaussian response
 
     def __str__(self) -> str:
         if not self.groups:
@@ -62,6 +62,7 @@ class Study(NamedTuple):
             "poisson": lambda: rng.poisson(np.exp(1 + eta)),
             "binomial": lambda: rng.binomial(1, expit(eta)),
             "gamma": lambda: rng.gamma(self.shape, np.exp(eta) / self.shape),
+            "inverse_gaussian": lambda: rng.wald(np.exp(eta), self.shape),
             "negative_binomial": lambda: rng.poisson(rng.gamma(2, np.exp(2 + eta) / 2)),
             "beta_binomial": lambda: rng.binomial(
                 12, rng.beta(6 * expit(eta), 6 * expit(-eta))
@@ -159,7 +160,7 @@ STUDIES = [
         Study(f, 0, 20)
         for f in ("gamma", "negative_binomial", "beta_binomial", "student_t")
     ),
-    Study("poisson", 0, 20),
+    *(Study(f, 0, 20) for f in ("inverse_gaussian", "poisson")),
     *(Study(f, 0, rows) for f in ("binomial", "ordinal") for rows in (20, 40)),
     *(
         Study(family, groups, rows, sd, unequal)

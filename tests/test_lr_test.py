@@ -80,7 +80,6 @@ REML, INFLATED = REAL | {"method": "reml"}, {"zeros": "inflated"}
         (("real ~ (x|a)", REAL), ("real ~ (x + z|a)", REAL), {2: 0.5, 3: 0.5}),
         (("y ~ x", {}), ("y ~ x + (1|a/b)", {}), {1: 0.5, 2: 0.25}),
         (("y ~ x", {}), ("y ~ x + z", NB), {1: 0.5, 2: 0.5}),
-        (("y ~ x", INFLATED), ("y ~ x", INFLATED | {"zero_formula": "~ z"}), {1: 1}),
     ],
     ids=str,
 )

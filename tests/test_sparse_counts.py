@@ -53,3 +53,49 @@ def test_cells_that_expect_almost_nothing_do_not_inflate_the_factor():
     formula = "incidents ~ type * C(year) + C(period)"
     table = gt.glm(formula, ships, "poisson", exposure="service").drop1()
     assert table.pvalue.to_numpy() == approx(stats.chi2.sf(table.deviance, table.df))
+
+
+@pytest.mark.parametrize("zeros", ["hurdle", "inflated"])
+def test_a_zero_formula_is_tested_as_a_logistic_regression_is(zeros):
+    """The counts are so large that every zero is structural."""
+    y = np.array([0, 0, 0, 0, 1, 0, 0, 1, 1, 1, 0, 1, 1, 1, 1]) * np.arange(30, 45)
+    data = {"g": np.repeat(list("abc"), 5), "y": y, "none": y == 0}
+    counts = (
+        gt.glm("y ~ 1", data, "poisson", zeros=zeros, zero_formula=f)
+        for f in ("~ 1", "~ g")
+    )
+    logistic = gt.glm("none ~ g", data, "binomial").drop1().loc["g"]
+    assert logistic.bartlett > 1.1
+    assert gt.lr_test(*counts).pvalue == approx(logistic.pvalue, rel=1e-5)
+
+
+def two_arms(events, trials):
+    data = {"arm": ["a", "b"], "z": events, "n": trials}
+    return gt.glm("z ~ arm", data, "binomial", trials="n")
+
+
+@pytest.mark.parametrize(("a", "b"), [(0.1, 0.1), (0.5, 0.5), (0.15, 0.5), (0.3, 0.4)])
+def test_the_exact_coverage_of_a_difference_of_risks(a, b):
+    covered, z = 0, np.arange(11)
+    chances = np.outer(stats.binom.pmf(z, 10, a), stats.binom.pmf(z, 10, b))
+    for events in np.argwhere(chances > 1e-4):
+        row = two_arms(events, [10, 10]).compare("arm").iloc[0]
+        covered += chances[*events] * (not row.lower > b - a and not row.upper < b - a)
+    assert covered > 0.93
+
+
+def test_limits_for_a_difference_are_its_extremes_on_the_ellipse_of_the_logits():
+    events, trials = np.array([3, 14]), np.array([40, 25])
+    fit, angle = two_arms(events, trials), np.linspace(0, 2 * np.pi, 10_000)
+    errors = np.sqrt(1 / events + 1 / (trials - events))
+    circle = 1.959964 * np.c_[np.cos(angle), np.sin(angle)]
+    risks = special.expit(special.logit(events / trials) + errors * circle)
+    row = fit.compare("arm").iloc[0]
+    assert [row.lower, row.upper] == approx(np.quantile(np.diff(risks), [0, 1]), 1e-3)
+    assert row.pvalue == approx(fit.pvalues.iloc[1])
+
+
+def test_an_arm_without_events_leaves_a_difference_open():
+    row = two_arms([0, 4], [20, 20]).compare("arm").iloc[0]
+    assert row[["estimate", "lower", "upper"]].tolist() == approx([0.2, -1, 1])
+    assert np.isnan(row.pvalue)

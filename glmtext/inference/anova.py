@@ -17,7 +17,7 @@ from glmtext.algebra.basis import Basis
 from glmtext.arrays import Array, quiet
 from glmtext.fitting.newton import Hold, made_positive
 from glmtext.hierarchical.prior import coordinates
-from glmtext.inference.bartlett import bartlett_factor
+from glmtext.inference.bartlett import factor_for_mean
 from glmtext.inference.calibration import written_out
 from glmtext.inference.reference import f_tail
 
@@ -86,7 +86,7 @@ def f_test(fit: "Fit", smaller: Submodel, larger: Submodel) -> tuple[Any, ...]:
         weight, count = fit.rows.repeats, min(extra, PROBES)
         own = _probes(fit.basis, smaller.basis, larger.basis, weight, count)
         divisor, error_df = fit.calibration.divisor(own)
-    factor = bartlett_factor(
+    factor = factor_for_mean(
         fit, smaller.basis.design, larger.basis.design, smaller.eta
     )
     return df, float(np.maximum(rise, 0.0) / df / divisor / factor), error_df, factor

@@ -56,7 +56,8 @@ class Band:
             self.skew = fit.calibration.skew(gradient, level)
         if scale == "counts" and not self.mixture:
             self.error = np.sqrt(fit.calibration.covariance.variances(gradient))
-        self.critical = critical_value(level, np.inf if self.mixture else df)
+        self.df = np.inf if self.mixture else df
+        self.critical = critical_value(level, self.df)
         if self.mixture:  # `means` and `chance` are a discrete law for the mean
             (z, self.chance), law = normal_rule(7), self.mixture.merged()
             eta = np.array([self.through_link(law.quantile(x)) for x in z])

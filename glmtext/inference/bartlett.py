@@ -13,8 +13,9 @@ peaks at about one expected event, or one trial of an even chance, and falls bey
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import expit
 
-from glmtext.algebra.design import Design
+from glmtext.algebra.design import Constant, Design
 from glmtext.arrays import Array
 from glmtext.fitting.newton import made_positive
 from glmtext.likelihoods.categories import Ordinal
@@ -39,23 +40,44 @@ def _unit_variances(fit: "Fit", eta: Array) -> Any:
     return 1 / np.mean(1 / (shares * (1 - shares)))
 
 
-def bartlett_factor(fit: "Fit", smaller: Design, larger: Design, eta: Array) -> float:
-    """The statistic's mean over its df, or 1 if that would hardly matter.
+def _factor(designs: list[Design], weight: Array, peak: Any, copies: int = 1) -> float:
+    """The statistic's mean over its df, or 1 if that would hardly matter."""
+    gains = []
+    for design in designs:
+        variance = design.leverage(made_positive(design.gram(weight)))
+        gains.append(weight * variance @ np.clip(2 * peak - variance, -3, variance) / 6)
+    extra = designs[1].width - designs[0].width
+    excess = float(gains[1] - gains[0]) / extra
+    return 1 + excess if excess * (extra * copies) ** 0.5 > SLIGHT else 1.0
 
-    `eta` is the smaller model's predictor.
-    """
+
+def factor_for_mean(fit: "Fit", smaller: Design, larger: Design, eta: Array) -> float:
+    """For terms of the mean. `eta` is the smaller model's predictor."""
     rows = fit.likelihood
     if not rows.family.discrete or fit.quasi or fit.regression.robust:
         return 1.0
     v = _unit_variances(fit, eta)
-    weight = fit.rows.repeats * rows.precision * v
     peak = 1 if rows.family.support == "count" else 1 / (1 - 3 * v)
+    weight = fit.rows.repeats * rows.precision * v
+    return _factor([smaller, larger], weight, peak, fit.model.copies)
 
-    def gain(design: Design) -> float:
-        variance = design.leverage(made_positive(design.gram(weight)))
-        cells = np.clip(2 * peak - variance, -3, variance) / 6
-        return float(weight * variance @ cells)
 
-    extra = larger.width - smaller.width
-    excess = (gain(larger) - gain(smaller)) / extra
-    return 1 + excess if excess * (extra * fit.model.copies) ** 0.5 > SLIGHT else 1.0
+def factor_for_formula(smaller: "Fit", larger: "Fit", part: str) -> float:
+    """For terms of the zero or the dispersion formula.
+
+    A residual df is worth half an event, as in Bartlett's own test of equal variances.
+    """
+    bases, count = (
+        [fit.regression.bases for fit in (smaller, larger)],
+        larger.rows.repeats,
+    )
+    designs = [x[part].design if part in x else Constant.over(count) for x in bases]
+    if part == "dispersion":
+        return _factor(designs, count * larger.df_resid / larger.nobs / 2, np.inf)
+    v = expit(smaller.predictors[1]) * expit(-smaller.predictors[1])
+    return _factor(designs, count * v, 1 / (1 - 3 * v))
+
+
+def noted(factor: float) -> str:
+    """What a test says of its factor."""
+    return f", with Bartlett's factor {factor:.2f}" if factor > 1 else ""

@@ -15,7 +15,12 @@ from glmtext.fitting.profile import Profile, profile_limit, spanning
 from glmtext.fitting.starts import maximum
 from glmtext.hierarchical.equations import is_linear
 from glmtext.inference.calibration import combined, written_out
-from glmtext.inference.parts import about_restricted, flattening, stretched
+from glmtext.inference.lopsided import (
+    about_restricted,
+    flattening,
+    is_lopsided,
+    stretched,
+)
 from glmtext.inference.reference import critical_value, f_tail
 from glmtext.inference.uncertainty import covariance
 from glmtext.messages import DataError, check_choice, listed, near_match
@@ -45,23 +50,27 @@ def bse(fit: "Fit") -> pd.Series:
 @quiet
 def tvalues(fit: "Fit") -> pd.Series:
     """The statistics behind `pvalues`."""
-    t = wald(fit, fit.params.to_numpy(), fit.mean_part.rows, 0.95)["t"]
+    t = wald(fit, fit.params.to_numpy(), fit.mean_part.rows, 0.95, "mean")["t"]
     return pd.Series(
         t, fit.mean_part.names, name="t" if fit.calibration.df < np.inf else "z"
     )
 
 
 def wald(
-    fit: "Fit", estimate: Array, rows: Any, level: float, part: str = "mean"
+    fit: "Fit", estimate: Array, rows: Any, level: float, part: str = ""
 ) -> dict[str, Array]:
-    """The `COLUMNS` for estimates with these derivatives in theta, and their t."""
+    """The `COLUMNS` for estimates with these derivatives in theta, and their t.
+
+    `part` names the formula, if they are its coefficients or linear in them.
+    """
     finite, infinite = np.isfinite(estimate), np.isinf(estimate)
     se = np.where(finite, np.sqrt(fit.covariance.variances(rows)), np.abs(estimate))
     centre, (error, df), k = estimate, fit.calibration.errors(rows), 0 * se
     if part == "dispersion" and not fit.regression.robust:
         centre, error, df = about_restricted(fit, rows, estimate)
-    elif part == "zero" and not fit.likelihood.positive:
-        k = flattening(fit, rows)
+    elif is_lopsided(fit, part):
+        k, growth = flattening(fit, rows)
+        error = error * growth
     t = centre / error * exprel(-np.fmax(k * centre, 0))
     t = np.where(finite & (error > 0), t, np.nan)
     margin, df = critical_value(level, df) * error, df + 0 * t
@@ -85,8 +94,9 @@ def coefficients(
 
     `se` is the usual large-sample standard error. The limits and the p-value also
     allow for any dispersion having been estimated, by Student's t on `df`. Those
-    of a dispersion formula are centred near its restricted estimates, and those of an
-    inflation are lengthened on the side where the likelihood flattens.
+    of a dispersion formula are centred near its restricted estimates. For an inflation,
+    or a skewed response whose weights vary, a limit is lengthened where the likelihood
+    flattens.
 
     Parameters
     ----------
@@ -145,7 +155,7 @@ def contrast(fit: "Fit", weights: Any, level: float = 0.95) -> pd.DataFrame:
     drift = separation.drift(ModelMatrix.of(weights)) if separation else 0
     aliased = (weights != 0) @ np.isnan(nonfinite)
     estimate = np.where(aliased, np.nan, rows @ fit.theta + drift)
-    return pd.DataFrame(wald(fit, estimate, rows, level), index, COLUMNS)
+    return pd.DataFrame(wald(fit, estimate, rows, level, "mean"), index, COLUMNS)
 
 
 def cov_params(fit: "Fit") -> pd.DataFrame:

@@ -97,6 +97,43 @@ def _averages(target: Target, share: Array, scale: str) -> Iterator[list[Any]]:
         yield [share @ mean, *gradient, *case.by_dispersions() @ share]
 
 
+def _on_the_line(
+    fit: "Fit", scale: str, estimate: Array, rows: Array
+) -> tuple[links.Link, Array, Array]:
+    """A link that maps the averages on to the whole line, and them on its scale."""
+    link = fit.likelihood.interval_link
+    if link.name not in ("log", "probit", "cloglog"):
+        link = fit.likelihood.scale
+    link = links.identity if scale == "link" else link
+    centre = link.link(estimate)
+    return link, centre, rows / link.derivative(centre)[:, None]
+
+
+def _differences(
+    fit: "Fit", link: links.Link, first: Array, rows: list[Array], gap: dict[str, Array]
+) -> dict[str, Array]:
+    """Limits for the difference of two means, from the `gap` between their links.
+
+    The two are nearly normal on the link's scale, and lie within an ellipse that just
+    reaches the gap's limits. These are the least and greatest differences on it. A mean
+    of 0 has an error of 0 that cannot be believed, so it leaves any difference open.
+    """
+    a, b, both = (fit.calibration.errors(x)[0] for x in (*rows, rows[1] - rows[0]))
+    margin, angle = gap["upper"] - gap["estimate"], np.radians(np.c_[0:360:2])
+    along = (b**2 - a**2 - both**2) / (2 * both)  # how the first moves with the gap
+    across = np.sqrt(np.maximum(a**2 - along**2, 0))
+    eta = first + margin / both * (along * np.cos(angle) + across * np.sin(angle))
+    second = eta + gap["estimate"] + margin * np.cos(angle)
+    differences = link.inverse(second) - link.inverse(eta)
+    widest = np.ptp(link.inverse(np.array([-np.inf, np.inf])))
+    differences[:2, np.isinf(gap["estimate"])] = [[-widest], [widest]]
+    limits = {
+        "lower": np.fmin.reduce(differences),
+        "upper": np.fmax.reduce(differences),
+    }
+    return limits | {name: gap[name] for name in ("df", "pvalue")}
+
+
 @quiet
 def means(
     fit: "Fit",
@@ -131,12 +168,7 @@ def means(
     {'A': 0.31, 'B': 0.68, 'C': 0.39, 'D': 0.53}
     """
     index, estimate, rows = _grid(fit, variable, by, values, scale)
-    link = fit.likelihood.interval_link
-    if link.name not in ("log", "probit", "cloglog"):  # which map on to the line
-        link = fit.likelihood.scale
-    link = links.identity if scale == "link" else link
-    centre = link.link(estimate)
-    gradient = rows / link.derivative(centre)[:, None]
+    link, centre, gradient = _on_the_line(fit, scale, estimate, rows)
     found = wald(fit, centre, gradient, level)
     limits = np.array([found["lower"], found["upper"]])
     if fit.terms and link is links.log:
@@ -161,7 +193,8 @@ def compare(
 ) -> pd.DataFrame:
     """Each later level of `means` against each earlier one: 2 - 1, 3 - 1, 3 - 2.
 
-    The columns are those of `coefficients`.
+    The columns are those of `coefficients`. A difference of risks or of positive means
+    takes its p-value from the scale of the link, and its limits need not be symmetric.
 
     Parameters
     ----------
@@ -190,9 +223,17 @@ def compare(
         estimate, rows = np.log(estimate), rows / estimate[:, None]
     places = np.arange(len(index)).reshape(-1, k)  # a row for each family of pairs
     a, b = (places[:, side].ravel() for side in np.triu_indices(k, 1))
-    found = wald(fit, estimate[b] - estimate[a], rows[b] - rows[a], level)
-    if adjust:
-        allow_for_all(found, adjust, k, level)
+
+    def gaps(values: Array, rows: Array) -> dict[str, Array]:
+        found = wald(fit, values[b] - values[a], rows[b] - rows[a], level)
+        if adjust:
+            allow_for_all(found, adjust, k, level)
+        return found
+
+    found = gaps(estimate, rows)
+    link, eta, rows = _on_the_line(fit, "link" if ratio else scale, estimate, rows)
+    if link is not links.identity:
+        found |= _differences(fit, link, eta[a], [rows[a], rows[b]], gaps(eta, rows))
     outer = [index.get_level_values(j)[a] for j in range(index.nlevels - 1)]
     pairs = names[b].map(str) + (" / " if ratio else " - ") + names[a].map(str)
     index = pd.MultiIndex.from_arrays([*outer, pairs], names=index.names)

@@ -12,6 +12,7 @@ from glmtext.arrays import Array, quiet
 from glmtext.data.rows import Rows, product
 from glmtext.hierarchical.equations import is_linear
 from glmtext.inference.anova import Submodel, f_test, submodel
+from glmtext.inference.bartlett import factor_for_formula, noted
 from glmtext.inference.reference import Test, chi2_test, f_tail
 from glmtext.inference.report import number
 from glmtext.messages import DataError
@@ -154,12 +155,9 @@ def lr_test(smaller: Any, larger: Any) -> Test:
             larger, small.bases["mean"], shift.real if shift.any() else None
         )
         return _test_of_terms(larger, middle, statistic, df, on_edge)
-    same_zeros = small.ranks.get("zero") == large.ranks.get("zero")
-    formula = large.ranks.get("dispersion", 0) > 1 and same_zeros and not on_edge
-    if formula and large.method == "ml" and hasattr(smaller, "regression"):
-        test = chi2_test(2 * (larger.restricted_llf - smaller.restricted_llf), df)
-        how = f"chi-squared, for the restricted statistic {test.statistic:.2f}"
-        return Test(statistic, df, test.pvalue, how)
+    grown = [name for name, k in large.ranks.items() if k > small.ranks.get(name, 1)]
+    if len(grown) == 1 and not on_edge and hasattr(smaller, "regression"):
+        return _test_of_formula(smaller, larger, grown[0], statistic, df)
     noise = 0.01 if on_edge and larger.on_boundary else 1e-6
     return chi2_test(statistic if statistic > noise else 0, df, on_edge)
 
@@ -175,11 +173,22 @@ def _test_of_terms(
         shown = f"{error_df:.3g}" if error_df < 1e3 else f"{error_df:.0f}"
         how = f"F with {shown} residual df" if error_df < np.inf else "chi-squared"
         how = how if fit.quasi else how.replace("F", f"F = {number(ratio)}")
-        how += f", with Bartlett's factor {factor:.2f}" * (factor > 1)
-        return Test(ratio if fit.quasi else statistic, df, pvalue, how)
+        return Test(ratio if fit.quasi else statistic, df, pvalue, how + noted(factor))
     rest = max(statistic - (middle.deviance - full.deviance) / fit.pearson_scale, 0)
     test = chi2_test(rest + min(chdtri(tested, pvalue), statistic), df, on_edge)
     return replace(test, statistic=statistic)
+
+
+def _test_of_formula(
+    smaller: Any, larger: Any, part: str, statistic: float, df: int
+) -> Test:
+    """By chi-squared, and for the dispersion by the restricted likelihood."""
+    used, how = statistic, "chi-squared"
+    if part == "dispersion" and larger.regression.method == "ml":
+        used = max(2 * (larger.restricted_llf - smaller.restricted_llf), 0)
+        how += f", for the restricted statistic {used:.2f}"
+    factor = factor_for_formula(smaller, larger, part)
+    return Test(statistic, df, chi2_test(used / factor, df).pvalue, how + noted(factor))
 
 
 def _check_testable(small: Structure, large: Structure, robust: bool) -> None:

@@ -9,6 +9,8 @@ import pandas as pd
 from glmtext.arrays import Array, quiet
 from glmtext.inference.bands import SIDES, Band
 from glmtext.inference.coefficients import COLUMNS
+from glmtext.inference.lopsided import variance_df
+from glmtext.inference.reference import critical_value
 from glmtext.inference.residuals import response_law
 from glmtext.inference.target import Target
 from glmtext.likelihoods.categories import Ordinal
@@ -119,6 +121,9 @@ def _interval(target: Target, scale: str, single: bool, level: float) -> Array:
     others = target.model.predictors(fit.calibration.theta)[1:]
     if isinstance(rows, Zeros):  # whose law takes the mean of the counts, and not mu
         band, others = Band(target, "counts", level), target.predictors[1:]
+    if "dispersion" in fit.regression.bases and not rows.family.discrete:
+        df = variance_df(fit, target.model.designs[1])
+        band.critical = critical_value(level, np.fmin(band.df, df))
     variances = [rows.variance(mean, *rows.parameters(*others)) for mean in band.means]
     noise = np.sqrt(fit.pearson_scale * band.chance @ variances)
     law = partial(response_law, fit, rows, others=others, unbiased=True)

@@ -35,9 +35,11 @@ def summary(fit: "Fit") -> Summary:
     name = "quasi-" * fit.quasi + (fit.likelihood.name or fit.likelihood.family.title)
     title = f"{fit.formula.text}: {name}, {fit.link.name} link"
     tables = [_table(fit, part) for part in fit.regression.bases]
+    notes = [*_limits(fit), *_notes(fit), *_random_notes(fit), *boundaries(fit)]
+    if any(map(_is_lopsided, tables)):
+        notes.insert(1, "Some limits are lopsided, because the likelihood is.")
     if fit.terms:
         tables.append(_random_table(fit))
-    notes = [*_limits(fit), *_notes(fit), *_random_notes(fit), *boundaries(fit)]
     return Summary(title, tables, dict(_facts(fit)), notes)
 
 
@@ -51,6 +53,11 @@ def _table(fit: "Fit", part: str) -> pd.DataFrame:
     zero = "structural zero" if "inflated" in fit.likelihood.name else "zero"
     labels = {"dispersion": dispersion, "zero": f"logit P({zero})"}
     return table.rename_axis(labels[part]) if part in labels else table
+
+
+def _is_lopsided(table: pd.DataFrame) -> bool:
+    estimate, se, lower, upper = table.to_numpy().T[:4]
+    return bool(np.any(np.abs(lower + upper - 2 * estimate) > 0.01 * se))
 
 
 def _random_table(fit: "Fit") -> pd.DataFrame:
@@ -117,8 +124,6 @@ def _limits(fit: "Fit") -> Iterator[str]:
             "sample from so skewed a law"
         )
     yield f"95% limits and p-values use {law}."
-    if "inflated" in rows.name:
-        yield "A limit of the zero part is lengthened where the likelihood flattens."
     counts = rows.family.support == "count"
     testable = (
         rows.family.discrete and df > 0 and (counts or np.max(rows.precision) > 1)

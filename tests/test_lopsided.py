@@ -1,4 +1,4 @@
-"""Limits when the dispersion or the zeros have a formula of their own."""
+"""Limits and tests where the likelihood is lopsided, as for a second formula."""
 
 import numpy as np
 import pandas as pd
@@ -89,3 +89,29 @@ def test_a_limit_reaches_zero_at_the_level_of_its_p_value(part):
     for name, pvalue in pvalues.items():
         limits = fit.coefficients(part, level=1 - pvalue).loc[name]
         assert min(abs(limits.lower), abs(limits.upper)) < 1e-6
+
+
+def test_equal_variances_are_tested_as_bartlett_does():
+    data = samples(5, 5, 5, 5)
+    small, large = (gt.glm("y ~ g", data, dispersion=f) for f in (None, "~ g"))
+    classical = stats.bartlett(*(y for _, y in data.groupby("g").y))
+    assert gt.lr_test(small, large).pvalue == approx(classical.pvalue, rel=1e-3)
+
+
+def test_a_prediction_has_the_df_of_its_own_variance():
+    """The mean has many df, since the other level shares it and is far more precise."""
+    data = samples(200, 5).assign(y=lambda d: (d.y - d.g.cat.codes) * 9**d.g.cat.codes)
+    fit, new = gt.glm("y ~ 1", data, dispersion="~ g"), data.tail(1)
+    row = fit.predict_interval(new, kind="observation").iloc[0]
+    sd = np.sqrt(np.mean((data.y.tail(5) - row.estimate) ** 2))
+    assert row.upper - row.estimate == approx(stats.t.ppf(0.975, 5) * sd, rel=0.01)
+
+
+def test_a_gamma_mean_under_the_identity_link_has_a_longer_upper_limit():
+    y = np.random.default_rng(1).gamma(4, size=12)
+    fit = gt.glm("y ~ 1", {"y": y}, "gamma", "identity")
+    (lower, upper), profile = fit.conf_int().iloc[0], fit.conf_int(method="profile")
+    wald = 2 * y.mean() - lower
+    assert abs(upper - profile.upper.iloc[0]) < abs(wald - profile.upper.iloc[0]) / 5
+    assert "lopsided" in str(fit.summary())
+    assert "lopsided" not in str(gt.glm("y ~ 1", {"y": y}, "gamma").summary())
