@@ -107,11 +107,14 @@ def test_a_prediction_has_the_df_of_its_own_variance():
     assert row.upper - row.estimate == approx(stats.t.ppf(0.975, 5) * sd, rel=0.01)
 
 
-def test_a_gamma_mean_under_the_identity_link_has_a_longer_upper_limit():
-    y = np.random.default_rng(1).gamma(4, size=12)
-    fit = gt.glm("y ~ 1", {"y": y}, "gamma", "identity")
+@pytest.mark.parametrize(("family", "power"), [("gamma", 2), ("poisson", 1)])
+def test_a_mean_under_the_identity_link_has_a_longer_upper_limit(family, power):
+    """The third derivative over the second is -2 V' / V, or -2 power / mean."""
+    y = np.array([1, 3, 2, 1, 5, 2])
+    fit = gt.glm("y ~ 1", {"y": y}, family, "identity")
     (lower, upper), profile = fit.conf_int().iloc[0], fit.conf_int(method="profile")
-    wald = 2 * y.mean() - lower
-    assert abs(upper - profile.upper.iloc[0]) < abs(wald - profile.upper.iloc[0]) / 5
+    k, margin = -2 * power / (3 * y.mean()), y.mean() - lower
+    assert upper == approx(y.mean() + np.log1p(k * margin) / k, rel=1e-3)
+    assert y.mean() + margin < profile.upper.iloc[0] < upper
     assert "lopsided" in str(fit.summary())
-    assert "lopsided" not in str(gt.glm("y ~ 1", {"y": y}, "gamma").summary())
+    assert "lopsided" not in str(gt.glm("y ~ 1", {"y": y}, family).summary())

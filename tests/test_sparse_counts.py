@@ -99,3 +99,11 @@ def test_an_arm_without_events_leaves_a_difference_open():
     row = two_arms([0, 4], [20, 20]).compare("arm").iloc[0]
     assert row[["estimate", "lower", "upper"]].tolist() == approx([0.2, -1, 1])
     assert np.isnan(row.pvalue)
+
+
+def test_overdispersed_events_count_for_less():
+    data = {"g": list("aabbcc"), "y": [0, 7, 1, 9, 2, 11]}
+    fit = gt.glm("y ~ g", data, "poisson", dispersion="pearson")
+    row = fit.drop1().loc["g"]
+    assert row.bartlett == approx(1 + (3 + 1) / (6 * 30 / fit.scale))
+    assert row.F == approx(row.deviance / 2 / fit.scale / row.bartlett)

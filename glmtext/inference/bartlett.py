@@ -54,18 +54,18 @@ def _factor(designs: list[Design], weight: Array, peak: Any, copies: int = 1) ->
 def factor_for_mean(fit: "Fit", smaller: Design, larger: Design, eta: Array) -> float:
     """For terms of the mean. `eta` is the smaller model's predictor."""
     rows = fit.likelihood
-    if not rows.family.discrete or fit.quasi or fit.regression.robust:
+    if not rows.family.discrete or fit.regression.robust:
         return 1.0
     v = _unit_variances(fit, eta)
     peak = 1 if rows.family.support == "count" else 1 / (1 - 3 * v)
-    weight = fit.rows.repeats * rows.precision * v
+    weight = fit.rows.repeats * rows.precision * v / np.fmax(fit.pearson_scale, 1)
     return _factor([smaller, larger], weight, peak, fit.model.copies)
 
 
 def factor_for_formula(smaller: "Fit", larger: "Fit", part: str) -> float:
     """For terms of the zero or the dispersion formula.
 
-    A residual df is worth half an event, as in Bartlett's own test of equal variances.
+    A residual df is worth half an event, which gives Bartlett's test of variances.
     """
     bases, count = (
         [fit.regression.bases for fit in (smaller, larger)],

@@ -1,8 +1,8 @@
 """Limits where the likelihood is lopsided: chapters 11, 22 and 28.
 
 That holds for a dispersion formula, an inflation and some skewed responses. An
-estimate plus or minus two standard errors then covers too seldom.
-`rows` has a row for each coefficient, as a combination of theta.
+estimate plus or minus two standard errors then covers too seldom. As in
+`calibration.py`, `rows` are linear combinations of theta.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -30,7 +30,7 @@ SLIGHT = 0.07  # a share of a margin
 
 
 def about_restricted(fit: "Fit", rows: Array, estimate: Array) -> tuple[Array, ...]:
-    """Unbiased centres for the dispersion formula's limits, and their errors and df.
+    """Centres for the dispersion formula's limits, and their errors and df.
 
     A restricted estimate rests on a sum of squared residuals with weights u. By
     Satterthwaite's rule that is worth (sum u^2)^2 / sum u^4 rows. The logarithm of a
@@ -59,14 +59,16 @@ def is_lopsided(fit: "Fit", part: str) -> bool:
     """Whether the likelihood of this formula's coefficients flattens on one side.
 
     As the chance of a structural zero falls, it levels off at that of the plain counts.
-    And where a skewed response's weights fall as its mean rises, so does the curvature.
+    And where a response's weights fall as its mean rises, so does the curvature.
     """
     rows, skewed = fit.likelihood, (families.gamma, families.inverse_gaussian)
     if part != "mean":
         return part == "zero" and not rows.positive
     steady = rows.family is families.gamma and rows.link is links.log
-    plain = fit.estimates_scale and not fit.regression.robust
-    return rows.family in skewed and plain and not steady and fit.model.width <= WIDEST
+    additive = rows.family.discrete and rows.link is links.identity
+    varying = additive or (rows.family in skewed and not steady)
+    plain = not (fit.dispersions.any() or fit.regression.robust)
+    return varying and plain and fit.model.width <= WIDEST and not fit.on_boundary
 
 
 def flattening(fit: "Fit", rows: Any) -> tuple[Array, Array]:
@@ -83,7 +85,7 @@ def flattening(fit: "Fit", rows: Any) -> tuple[Array, Array]:
     for j, move in enumerate(ridges * np.sqrt(scale / variances)[:, None]):
         size = np.max(np.abs(move) / objective.strides)
         if size > (PARABOLIC if fit.nobs > FEW_ROWS else 0):
-            move = move * 0.1 / max(1, 5 * size)
+            move = move * 0.05 / max(1, 5 * size)
             up, down = (objective(fit.theta + x, centre).score for x in (move, -move))
             third = (up + down - 2 * centre.score) @ move
             second = (up - down) @ move / 2
