@@ -114,7 +114,22 @@ def test_a_mean_under_the_identity_link_has_a_longer_upper_limit(family, power):
     fit = gt.glm("y ~ 1", {"y": y}, family, "identity")
     (lower, upper), profile = fit.conf_int().iloc[0], fit.conf_int(method="profile")
     k, margin = -2 * power / (3 * y.mean()), y.mean() - lower
-    assert upper == approx(y.mean() + np.log1p(k * margin) / k, rel=1e-3)
-    assert y.mean() + margin < profile.upper.iloc[0] < upper
+    assert upper == approx(y.mean() + np.expm1(-k * margin) / -k, rel=1e-3)
+    assert upper == approx(profile.upper.iloc[0], rel=0.03)
     assert "lopsided" in str(fit.summary())
     assert "lopsided" not in str(gt.glm("y ~ 1", {"y": y}, family).summary())
+
+
+def test_a_profile_is_found_where_a_limit_is_much_lengthened():
+    fit = gt.glm("y ~ g", {"g": ["a", "b"], "y": [1, 9]}, "poisson", "identity")
+    upper = optimize.brentq(lambda mu: 2 * (mu - 1 - np.log(mu)) - 3.8415, 1, 9)
+    assert fit.conf_int(method="profile").upper.iloc[0] == approx(upper, rel=1e-4)
+    assert np.isfinite(fit.conf_int(0.999).to_numpy()).all()
+
+
+def test_a_normal_prediction_is_symmetric_however_few_its_df():
+    x = np.arange(12.0)
+    fit = gt.glm("y ~ x", {"x": x, "y": x + x * np.cos(3 * x) / 5}, dispersion="~ x")
+    row = fit.predict_interval({"x": [25]}, kind="observation").iloc[0]
+    assert row.upper - row.estimate == approx(row.estimate - row.lower)
+    assert row.upper - row.estimate > 12 * row.se

@@ -28,11 +28,12 @@ def test_the_exact_size_for_four_proportions(trials, chance):
     assert plain > 0.075 and 0.035 < corrected < 0.065
 
 
-def test_the_factor_for_poisson_cells_is_the_classical_one():
+def test_the_factor_for_poisson_cells_begins_with_the_classical_term():
     data = {"g": list("abcde"), "y": [1, 4, 2, 6, 2]}
     small, large = (gt.glm(f, data, "poisson") for f in ("y ~ 1", "y ~ g"))
     row, test = large.anova().loc["g"], gt.lr_test(small, large)
-    assert row.bartlett == approx(1 + (5 + 1) / (6 * 15))
+    excess = (5 + 1) / (6 * 15)  # for 5 equal cells that hold 15 events
+    assert row.bartlett == approx(1 + excess + excess**2)
     assert row.pvalue == approx(stats.chi2.sf(row.deviance / row.bartlett, 4))
     assert (test.statistic, test.pvalue) == approx((row.deviance, row.pvalue))
     assert "Bartlett's factor 1.07" in test.reference
@@ -105,5 +106,38 @@ def test_overdispersed_events_count_for_less():
     data = {"g": list("aabbcc"), "y": [0, 7, 1, 9, 2, 11]}
     fit = gt.glm("y ~ g", data, "poisson", dispersion="pearson")
     row = fit.drop1().loc["g"]
-    assert row.bartlett == approx(1 + (3 + 1) / (6 * 30 / fit.scale))
-    assert row.F == approx(row.deviance / 2 / fit.scale / row.bartlett)
+    excess = (3 + 1) / (6 * 30 / fit.scale)
+    assert row.bartlett == approx(1 + excess + excess**2)
+    assert approx(row.deviance / 2 / fit.scale / row.bartlett) == row.F
+
+
+@pytest.mark.parametrize("ratio", [False, True])
+def test_an_empty_category_is_no_evidence_of_a_difference(ratio):
+    data = {"g": list("aaabbb"), "y": [0, 1, 2] * 2, "n": [6, 6, 0, 5, 5, 2]}
+    fit = gt.glm("y ~ g", data, "multinomial", frequency="n")
+    row = fit.compare("g", ratio=ratio).iloc[2]
+    assert row.lower <= ratio <= row.upper and np.isnan(row.pvalue)
+    assert fit.means("g").loc[(2, "a")].upper > 0.2
+
+
+def test_under_the_identity_link_a_difference_is_a_coefficient():
+    data = {"g": list("aaabbb"), "y": [0, 0, 0, 9, 10, 11]}
+    fit = gt.glm("y ~ g", data, "poisson", "identity")
+    assert fit.compare("g").to_numpy()[0] == approx(fit.coefficients().to_numpy()[1])
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "options"),
+    [
+        ("y ~ g", "ordinal", {}),
+        ("y ~ g", "multinomial", {}),
+        ("y ~ 1", "poisson", {"zeros": "hurdle", "zero_formula": "~ g"}),
+        ("y ~ 1", "poisson", {"zeros": "inflated", "zero_formula": "~ g"}),
+    ],
+)
+def test_four_zeros_do_not_rule_out_other_values(formula, family, options):
+    data = {"g": list("aaaabbbb"), "y": [0, 0, 0, 0, 3, 0, 5, 5]}
+    fit = gt.glm(formula, data, family, **options)
+    empty, other = (fit.predict_interval({"g": [g]}).iloc[-1] for g in "ab")
+    assert empty.estimate < 1e-6 and empty.upper > 0.5
+    assert 0 < other.lower < other.upper < 20

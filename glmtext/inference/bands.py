@@ -70,7 +70,7 @@ class Band:
             self.means, self.chance = self.mu[None], np.ones(1)
             self.se, sd = self.error, np.sqrt(fit.covariance.variances(gradient))
             of_mean = np.abs(self.slope) * sd
-        self.infinite = np.isinf(target.drift)
+        self.infinite = np.isinf(target.drift) if self.direct else target.unbounded
         reported = of_mean if scale == "response" else sd
         self.reported_se = np.where(self.infinite, np.inf, reported)
 
@@ -125,7 +125,8 @@ class Band:
         for angle in angles:
             mu = self.mean_limit(side * self.critical * np.sin(angle))
             at_end = np.isin(mu, family.mean_space) | np.isnan(mu)
-            chance = ndtr(side * self.critical * np.cos(angle))
-            y = law(np.where(at_end, 0.5, mu)).ppf(chance) / size
+            z, own = self.critical * np.cos(angle), law(np.where(at_end, 0.5, mu))
+            far = side > 0 and not family.discrete  # where the chance may round to 1
+            y = (own.isf(ndtr(-z)) if far else own.ppf(ndtr(side * z))) / size
             limits.append(np.where(at_end, mu, y))
         return np.max(limits, axis=0) if side > 0 else np.min(limits, axis=0)

@@ -6,8 +6,9 @@ for that share of one such cell, and the variance is that of its fitted log or l
 So a model's fitted coefficients gain sum(h * variance) / 6 more than their number.
 
 That is the exact first-order term for a Poisson factor. For an even chance it is a
-third too large, which makes up for the terms of higher order. The expected deviance
-peaks at about one expected event, or one trial of an even chance, and falls beyond.
+third too large. That, and a term in its square, were found by simulation to make up for
+the higher orders. The expected deviance peaks at about one expected event, or one trial
+of an even chance, and falls beyond.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -23,9 +24,7 @@ from glmtext.likelihoods.categories import Ordinal
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
 
-SLIGHT = (
-    0.05  # an excess, times the root of the df, that gives a 5% test a size of 5.5%
-)
+SLIGHT = 0.05  # an excess, times the root of the df, that raises a size of 5% to 5.5%
 
 
 def _unit_variances(fit: "Fit", eta: Array) -> Any:
@@ -40,15 +39,15 @@ def _unit_variances(fit: "Fit", eta: Array) -> Any:
     return 1 / np.mean(1 / (shares * (1 - shares)))
 
 
-def _factor(designs: list[Design], weight: Array, peak: Any, copies: int = 1) -> float:
-    """The statistic's mean over its df, or 1 if that would hardly matter."""
+def _excess(designs: list[Design], weight: Array, peak: Any, copies: int = 1) -> float:
+    """Of the statistic's mean over its df, as a share; 0 if it hardly matters."""
     gains = []
     for design in designs:
         variance = design.leverage(made_positive(design.gram(weight)))
         gains.append(weight * variance @ np.clip(2 * peak - variance, -3, variance) / 6)
     extra = designs[1].width - designs[0].width
     excess = float(gains[1] - gains[0]) / extra
-    return 1 + excess if excess * (extra * copies) ** 0.5 > SLIGHT else 1.0
+    return excess if excess * (extra * copies) ** 0.5 > SLIGHT else 0.0
 
 
 def factor_for_mean(fit: "Fit", smaller: Design, larger: Design, eta: Array) -> float:
@@ -59,7 +58,8 @@ def factor_for_mean(fit: "Fit", smaller: Design, larger: Design, eta: Array) -> 
     v = _unit_variances(fit, eta)
     peak = 1 if rows.family.support == "count" else 1 / (1 - 3 * v)
     weight = fit.rows.repeats * rows.precision * v / np.fmax(fit.pearson_scale, 1)
-    return _factor([smaller, larger], weight, peak, fit.model.copies)
+    b = _excess([smaller, larger], weight, peak, fit.model.copies)
+    return 1 + b + b**2
 
 
 def factor_for_formula(smaller: "Fit", larger: "Fit", part: str) -> float:
@@ -67,15 +67,14 @@ def factor_for_formula(smaller: "Fit", larger: "Fit", part: str) -> float:
 
     A residual df is worth half an event, which gives Bartlett's test of variances.
     """
-    bases, count = (
-        [fit.regression.bases for fit in (smaller, larger)],
-        larger.rows.repeats,
-    )
+    bases = smaller.regression.bases, larger.regression.bases
+    count = larger.rows.repeats
     designs = [x[part].design if part in x else Constant.over(count) for x in bases]
     if part == "dispersion":
-        return _factor(designs, count * larger.df_resid / larger.nobs / 2, np.inf)
+        return 1 + _excess(designs, count * larger.df_resid / larger.nobs / 2, np.inf)
     v = expit(smaller.predictors[1]) * expit(-smaller.predictors[1])
-    return _factor(designs, count * v, 1 / (1 - 3 * v))
+    b = _excess(designs, count * v, 1 / (1 - 3 * v))
+    return 1 + b + b**2
 
 
 def noted(factor: float) -> str:

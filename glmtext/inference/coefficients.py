@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import exprel
 
 from glmtext.algebra.gram import check_size
 from glmtext.algebra.matrix import ModelMatrix
@@ -19,6 +18,7 @@ from glmtext.inference.lopsided import (
     about_restricted,
     flattening,
     is_lopsided,
+    shrunk,
     stretched,
 )
 from glmtext.inference.reference import critical_value, f_tail
@@ -66,16 +66,17 @@ def wald(
     finite, infinite = np.isfinite(estimate), np.isinf(estimate)
     se = np.where(finite, np.sqrt(fit.covariance.variances(rows)), np.abs(estimate))
     centre, (error, df), k = estimate, fit.calibration.errors(rows), 0 * se
-    if part == "dispersion" and not fit.regression.robust:
+    if part == "dispersion" and not (fit.regression.robust or fit.model.roots):
         centre, error, df = about_restricted(fit, rows, estimate)
     elif is_lopsided(fit, part):
         k, growth = flattening(fit, rows)
         error = error * growth
-    t = centre / error * exprel(-np.fmax(k * centre, 0))
+    t = shrunk(centre, k, part == "zero") / error
     t = np.where(finite & (error > 0), t, np.nan)
     margin, df = critical_value(level, df) * error, df + 0 * t
-    lower = np.where(infinite, -np.inf, centre - stretched(margin, k))
-    upper = np.where(infinite, np.inf, centre + stretched(margin, -k))
+    below, above = (stretched(margin, x, part == "zero") for x in (k, -k))
+    lower = np.where(infinite, -np.inf, centre - below)
+    upper = np.where(infinite, np.inf, centre + above)
     values = [estimate, se, lower, upper, df, f_tail(t * t, 1, df), t]
     return dict(zip([*COLUMNS, "t"], values, strict=True))
 
@@ -262,7 +263,8 @@ def _profile_limits(fit: "Fit", j: int, level: float, wald: Any) -> list[float]:
         variance = fit.calibration.covariance.variances(np.array([drop.hold.contrast]))
         return list(estimate + critical * np.sqrt(variance) * [-1, 1])
     if fit.mean_part.nonfinite[j] == 0:
-        step = max(0.55 * np.ptp(wald), 1e-3 * abs(estimate) * fit.on_boundary)
+        margin = np.abs(np.subtract(wald, fit.params.iloc[j])).min()
+        step = max(1.1 * margin, 1e-3 * abs(estimate) * fit.on_boundary)
         return [profile_limit(drop, estimate, h, critical) for h in (-step, step)]
     limits = [-np.inf, np.inf]
     for k, side in enumerate((-1, 1)):

@@ -95,6 +95,18 @@ def flattening(fit: "Fit", rows: Any) -> tuple[Array, Array]:
     return np.where(matters, k, 0), np.where(growth > 1 + SLIGHT, growth, 1)
 
 
-def stretched(margin: Array, k: Array) -> Array:
-    """A margin below b, if the parabola is in exp(k b) and that makes it longer."""
-    return np.where(k > 0, -np.log1p(-np.minimum(k * margin, 1)) / k, margin)
+def stretched(margin: Array, k: Array, levels_off: bool) -> Array:
+    """A margin below b, if that makes it longer.
+
+    Where the likelihood `levels_off`, the parabola is in exp(k b). Otherwise it is in
+    the logarithm that bends as much, and no margin is infinite.
+    """
+    x = k * margin
+    longer = -np.log1p(-np.minimum(x, 1)) if levels_off else np.expm1(x)
+    return np.where(k > 0, longer / k, margin)
+
+
+def shrunk(distance: Array, k: Array, levels_off: bool) -> Array:
+    """The signed margin that is `stretched` to this distance."""
+    x = k * distance
+    return np.where(x > 0, (-np.expm1(-x) if levels_off else np.log1p(x)) / k, distance)

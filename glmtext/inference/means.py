@@ -13,7 +13,7 @@ from glmtext.data.rows import product
 from glmtext.distributions import links
 from glmtext.inference.coefficients import COLUMNS, exponentiated, wald
 from glmtext.inference.multiplicity import allow_for_all
-from glmtext.inference.target import Target
+from glmtext.inference.target import FADED, Target
 from glmtext.messages import DataError, check_choice, listed, shown
 
 if TYPE_CHECKING:
@@ -76,7 +76,11 @@ def _grid(
                 tables[-1][:, j] = [*_averages(target, share / share.sum(), scale)]
     index = pd.MultiIndex.from_product([*keys.values()], names=[*keys])
     table = np.reshape(tables, (len(index), -1))
-    return _flattened(index), table[:, 0], table[:, 1:]
+    estimate, on_edge = table[:, 0], fit.estimate.separations or fit.on_boundary
+    if scale == "response" and fit.likelihood.family.discrete and on_edge:
+        for end in fit.likelihood.family.mean_space:  # which the fit only approaches
+            estimate[np.abs(estimate - end) < FADED * min(np.nanmax(estimate), 1)] = end
+    return _flattened(index), estimate, table[:, 1:]
 
 
 def _flattened(index: pd.MultiIndex) -> pd.Index:
@@ -232,7 +236,7 @@ def compare(
 
     found = gaps(estimate, rows)
     link, eta, rows = _on_the_line(fit, "link" if ratio else scale, estimate, rows)
-    if link is not links.identity:
+    if links.identity not in (link, fit.link):
         found |= _differences(fit, link, eta[a], [rows[a], rows[b]], gaps(eta, rows))
     outer = [index.get_level_values(j)[a] for j in range(index.nlevels - 1)]
     pairs = names[b].map(str) + (" / " if ratio else " - ") + names[a].map(str)

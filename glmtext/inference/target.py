@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from glmtext.algebra.design import Design
 from glmtext.algebra.matrix import ModelMatrix
@@ -25,6 +26,8 @@ from glmtext.messages import listed, warn
 
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
+
+FADED = 1e-6  # a chance so small that, in a fit on the boundary, it stands for 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +90,16 @@ class Target:
                     member.seen * effects[:, member.factor.codes], axis=0
                 )
         return [eta + self.drift, *others]
+
+    @property
+    def unbounded(self) -> Any:
+        """The rows whose mean an infinite coefficient takes to the end of its range."""
+        separations = self.fit.estimate.separations
+        if separations and self.fit.likelihood.categories:
+            chance = self.expected()[0]
+            return np.minimum(chance, 1 - chance) < FADED
+        all_zero = "zero" in separations and expit(-self.predictors[1]) < FADED
+        return np.isinf(self.drift) | all_zero
 
     @cached_property
     def averaged(self) -> bool:
