@@ -65,9 +65,10 @@ def brackets(table, estimate=None):
 
 def check_coefficients(fit, options):
     parts = [name.partition("_")[0] for name in options if name != "method"]
+    inflated = "inflated" in fit.likelihood.name
     for part in ["mean", *parts]:
         table = fit.coefficients(part)
-        unbounded = ["df", "lower", "upper"] if part == "zero" else ["df"]
+        unbounded = ["df", "lower", "upper"] if part == "zero" and inflated else ["df"]
         assert finite(table.drop(columns=unbounded)) and brackets(table), part
         assert ((table.pvalue < 0.05) == (table.lower * table.upper > 0)).all()
         assert (table.df >= 1).all()

@@ -175,7 +175,9 @@ def test_a_level_of_zeros_leaves_the_other_means_alone(empty, terms):
     assert means.estimate[empty] == means.lower[empty] == 0 < means.upper[empty]
     other = rest.compare("f", ratio=True).drop(columns=["df", "pvalue"])
     same_tables(ratios.loc[other.index, other.columns], other, 0.02)
-    assert not (ratios.drop(other.index).pvalue < 0.05).any()  # Wald's test is void
+    events = data.groupby("f").y.sum().drop(empty).to_numpy()
+    exact = 2 * 0.5**events  # that all fall in one of two levels of like size
+    assert ratios.drop(other.index).pvalue.between(exact, 0.01).all()
     if empty == "p":  # the difference of two infinite coefficients is finite
         difference = fit.contrast({"f[T.r]": 1, "f[T.q]": -1}).estimate.iloc[0]
         assert difference == approx(rest.params["f[T.r]"], rel=1e-3)

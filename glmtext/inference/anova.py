@@ -35,14 +35,14 @@ class Submodel(NamedTuple):
     shift: Any  # a further offset
     deviance: float  # with the dispersions estimated afresh
     held: float  # and with them held
-    eta: Array  # the mean's predictor, without any random effects
+    theta: Array  # at the first of those maxima
 
 
 def submodel(fit: "Fit", basis: Basis, shift: Any = None) -> Submodel:
     """Maximise in both ways."""
     if basis is fit.basis:
-        free, eta = fit.by_ml.estimate.point, fit.model.predictors(fit.theta)[0]
-        return Submodel(basis, shift, free.deviance, fit.held_maximum.deviance, eta)
+        free, held = fit.by_ml.estimate.point, fit.held_maximum
+        return Submodel(basis, shift, free.deviance, held.deviance, free.theta)
     regression = fit.regression.with_mean(basis, shift)
     free, _, still, _ = regression.estimate()
     held, p = free, regression.model.location
@@ -54,8 +54,7 @@ def submodel(fit: "Fit", basis: Basis, shift: Any = None) -> Submodel:
             start[own.model.width :] = np.hstack([*map(coordinates, own.terms, roots)])
         hold = Hold(still | (np.arange(len(start)) >= p))
         held = regression.objective.maximise(start, hold)
-    eta = regression.model.predictors(free.theta)[0]
-    return Submodel(basis, shift, free.deviance, held.deviance, eta)
+    return Submodel(basis, shift, free.deviance, held.deviance, free.theta)
 
 
 def _with_terms(fit: "Fit", terms: list[str]) -> Submodel:
@@ -86,9 +85,7 @@ def f_test(fit: "Fit", smaller: Submodel, larger: Submodel) -> tuple[Any, ...]:
         weight, count = fit.rows.repeats, min(extra, PROBES)
         own = _probes(fit.basis, smaller.basis, larger.basis, weight, count)
         divisor, error_df = fit.calibration.divisor(own)
-    factor = factor_for_mean(
-        fit, smaller.basis.design, larger.basis.design, smaller.eta
-    )
+    factor = factor_for_mean(fit, smaller, larger)
     return df, float(np.maximum(rise, 0.0) / df / divisor / factor), error_df, factor
 
 

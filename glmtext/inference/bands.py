@@ -14,6 +14,7 @@ from glmtext.arrays import Array
 from glmtext.data.rows import product
 from glmtext.distributions import links
 from glmtext.hierarchical.quadrature import normal_rule
+from glmtext.inference.lopsided import variance_df
 from glmtext.inference.reference import critical_value
 from glmtext.inference.target import Target
 from glmtext.likelihoods.zeros import Zeros
@@ -27,9 +28,10 @@ class Band:
 
     The `scale` "counts" is the link scale with the dispersions held, for use with a law
     that holds them too. Without zeros, only the product of mu and alpha may be known.
+    A `single` observation also rests on the estimate of its own variance.
     """
 
-    def __init__(self, target: Target, scale: str, level: float) -> None:
+    def __init__(self, target: Target, scale: str, level: float, single: bool) -> None:
         fit, model, rows = target.fit, target.model, target.model.likelihood
         self.rows, self.exposure = rows, product(rows.exposure)
         self.link = rows.interval_link if scale == "response" else rows.link
@@ -56,8 +58,10 @@ class Band:
             self.skew = fit.calibration.skew(gradient, level)
         if scale == "counts" and not self.mixture:
             self.error = np.sqrt(fit.calibration.covariance.variances(gradient))
-        self.df = np.inf if self.mixture else df
-        self.critical = critical_value(level, self.df)
+        most = variance_df(fit, model.designs) if single else np.inf
+        self.critical = critical_value(
+            level, most if self.mixture else np.fmin(df, most)
+        )
         if self.mixture:  # `means` and `chance` are a discrete law for the mean
             (z, self.chance), law = normal_rule(7), self.mixture.merged()
             eta = np.array([self.through_link(law.quantile(x)) for x in z])

@@ -22,6 +22,7 @@ from glmtext.fitting.newton import made_positive
 from glmtext.likelihoods.categories import Ordinal
 
 if TYPE_CHECKING:
+    from glmtext.inference.anova import Submodel
     from glmtext.inference.fit import Fit
 
 SLIGHT = 0.05  # an excess, times the root of the df, that raises a size of 5% to 5.5%
@@ -50,16 +51,24 @@ def _excess(designs: list[Design], weight: Array, peak: Any, copies: int = 1) ->
     return excess if excess * (extra * copies) ** 0.5 > SLIGHT else 0.0
 
 
-def factor_for_mean(fit: "Fit", smaller: Design, larger: Design, eta: Array) -> float:
-    """For terms of the mean. `eta` is the smaller model's predictor."""
-    rows = fit.likelihood
+def _for_events(
+    designs: list[Design], size: Array, v: Any, binary: bool, copies: int = 1
+) -> float:
+    """The factor for rows of this size, whose unit variances are v."""
+    b = _excess(designs, size * v, 1 / (1 - 3 * v) if binary else 1, copies)
+    return 1 + b + b**2
+
+
+def factor_for_mean(fit: "Fit", smaller: "Submodel", larger: "Submodel") -> float:
+    """For terms of the mean, from the smaller model's predictor."""
+    rows, designs = fit.likelihood, [smaller.basis.design, larger.basis.design]
     if not rows.family.discrete or fit.regression.robust:
         return 1.0
-    v = _unit_variances(fit, eta)
-    peak = 1 if rows.family.support == "count" else 1 / (1 - 3 * v)
-    weight = fit.rows.repeats * rows.precision * v / np.fmax(fit.pearson_scale, 1)
-    b = _excess([smaller, larger], weight, peak, fit.model.copies)
-    return 1 + b + b**2
+    shift = 0 if smaller.shift is None else smaller.shift
+    v = _unit_variances(fit, designs[0].predictor(smaller.theta) + shift)
+    size = fit.rows.repeats * rows.precision / np.fmax(fit.pearson_scale, 1)
+    binary = rows.family.support != "count"
+    return _for_events(designs, size, v, binary, fit.model.copies)
 
 
 def factor_for_formula(smaller: "Fit", larger: "Fit", part: str) -> float:
@@ -72,9 +81,8 @@ def factor_for_formula(smaller: "Fit", larger: "Fit", part: str) -> float:
     designs = [x[part].design if part in x else Constant.over(count) for x in bases]
     if part == "dispersion":
         return 1 + _excess(designs, count * larger.df_resid / larger.nobs / 2, np.inf)
-    v = expit(smaller.predictors[1]) * expit(-smaller.predictors[1])
-    b = _excess(designs, count * v, 1 / (1 - 3 * v))
-    return 1 + b + b**2
+    zeta = smaller.predictors[1]
+    return _for_events(designs, count, expit(zeta) * expit(-zeta), binary=True)
 
 
 def noted(factor: float) -> str:

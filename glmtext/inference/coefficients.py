@@ -14,15 +14,8 @@ from glmtext.fitting.profile import Profile, profile_limit, spanning
 from glmtext.fitting.starts import maximum
 from glmtext.hierarchical.equations import is_linear
 from glmtext.inference.calibration import combined, written_out
-from glmtext.inference.lopsided import (
-    about_restricted,
-    flattening,
-    is_lopsided,
-    shrunk,
-    stretched,
-)
+from glmtext.inference.lopsided import Errors, errors_of
 from glmtext.inference.reference import critical_value, f_tail
-from glmtext.inference.uncertainty import covariance
 from glmtext.messages import DataError, check_choice, listed, near_match
 
 if TYPE_CHECKING:
@@ -50,33 +43,24 @@ def bse(fit: "Fit") -> pd.Series:
 @quiet
 def tvalues(fit: "Fit") -> pd.Series:
     """The statistics behind `pvalues`."""
-    t = wald(fit, fit.params.to_numpy(), fit.mean_part.rows, 0.95, "mean")["t"]
-    return pd.Series(
-        t, fit.mean_part.names, name="t" if fit.calibration.df < np.inf else "z"
-    )
+    names, rows, *_ = fit.mean_part
+    t = wald(fit, fit.params.to_numpy(), rows, 0.95, fit.mean_errors)["t"]
+    return pd.Series(t, names, name="t" if fit.calibration.df < np.inf else "z")
 
 
 def wald(
-    fit: "Fit", estimate: Array, rows: Any, level: float, part: str = ""
+    fit: "Fit", estimate: Array, rows: Any, level: float, errors: Errors | None = None
 ) -> dict[str, Array]:
-    """The `COLUMNS` for estimates with these derivatives in theta, and their t.
-
-    `part` names the formula, if they are its coefficients or linear in them.
-    """
+    """The `COLUMNS` for estimates with these derivatives in theta, and their t."""
     finite, infinite = np.isfinite(estimate), np.isinf(estimate)
     se = np.where(finite, np.sqrt(fit.covariance.variances(rows)), np.abs(estimate))
-    centre, (error, df), k = estimate, fit.calibration.errors(rows), 0 * se
-    if part == "dispersion" and not (fit.regression.robust or fit.model.roots):
-        centre, error, df = about_restricted(fit, rows, estimate)
-    elif is_lopsided(fit, part):
-        k, growth = flattening(fit, rows)
-        error = error * growth
-    t = shrunk(centre, k, part == "zero") / error
-    t = np.where(finite & (error > 0), t, np.nan)
-    margin, df = critical_value(level, df) * error, df + 0 * t
-    below, above = (stretched(margin, x, part == "zero") for x in (k, -k))
-    lower = np.where(infinite, -np.inf, centre - below)
-    upper = np.where(infinite, np.inf, centre + above)
+    errors = errors or Errors(*fit.calibration.errors(rows))
+    centre = estimate + errors.shift
+    margin = critical_value(level, errors.df) * errors.size
+    t = np.where(finite & (errors.size > 0), errors.t(centre), np.nan)
+    lower = np.where(infinite, -np.inf, centre + errors.reach(margin, -1))
+    upper = np.where(infinite, np.inf, centre + errors.reach(margin, 1))
+    df = errors.df + 0 * t
     values = [estimate, se, lower, upper, df, f_tail(t * t, 1, df), t]
     return dict(zip([*COLUMNS, "t"], values, strict=True))
 
@@ -116,10 +100,10 @@ def coefficients(
     """
     check_choice("part", part, fit.regression.bases)
     names, rows, nonfinite, _ = fit.regression.coefficients(part, fit.estimate)
-    found = wald(fit, combined(rows, fit.theta) + nonfinite, rows, level, part)
+    errors = fit.mean_errors if part == "mean" else errors_of(fit, rows, part)
+    found = wald(fit, combined(rows, fit.theta) + nonfinite, rows, level, errors)
     if part == "dispersion":  # which the expected information of the mean leaves out
-        observed = covariance(fit, fit.objective.observed(fit.objective(fit.theta)))
-        found["se"] = np.sqrt(observed.variances(rows)) + np.abs(nonfinite)
+        found["se"] = np.sqrt(fit.observed_covariance.variances(rows)) + abs(nonfinite)
     table = pd.DataFrame(found, names, COLUMNS)
     return exponentiated(table) if exponentiate else table
 
@@ -156,7 +140,8 @@ def contrast(fit: "Fit", weights: Any, level: float = 0.95) -> pd.DataFrame:
     drift = separation.drift(ModelMatrix.of(weights)) if separation else 0
     aliased = (weights != 0) @ np.isnan(nonfinite)
     estimate = np.where(aliased, np.nan, rows @ fit.theta + drift)
-    return pd.DataFrame(wald(fit, estimate, rows, level, "mean"), index, COLUMNS)
+    found = wald(fit, estimate, rows, level, errors_of(fit, rows))
+    return pd.DataFrame(found, index, COLUMNS)
 
 
 def cov_params(fit: "Fit") -> pd.DataFrame:

@@ -21,7 +21,9 @@ from glmtext.inference import (
     anova,
     coefficients,
     dispersion,
+    empty,
     groups,
+    lopsided,
     means,
     measures,
     prediction,
@@ -174,10 +176,13 @@ class Fit:
     overdispersion_interval = dispersion.overdispersion_interval
     test = dispersion.test
     covariance = lazy(uncertainty.covariance)
+    observed_covariance = lazy(uncertainty.observed_covariance)
     restricted = lazy(uncertainty.restricted)
     restricted_peak = lazy(uncertainty.restricted_peak)
     calibration = lazy(uncertainty.calibration)
     held_maximum = lazy(uncertainty.held_maximum)
+    mean_errors = lazy(lopsided.errors_of)
+    with_one_event = lazy(empty.with_one_event)
     mode = lazy(groups.mode)
     posterior = lazy(groups.posterior)
     structure = lazy(structure.structure)

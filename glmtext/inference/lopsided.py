@@ -5,7 +5,7 @@ estimate plus or minus two standard errors then covers too seldom. As in
 `calibration.py`, `rows` are linear combinations of theta.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from glmtext.inference.calibration import (
     combined,
     written_out,
 )
-from glmtext.inference.uncertainty import covariance
 
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
@@ -29,8 +28,44 @@ WIDEST = 50  # coefficients of the mean, since each costs two passes over the ro
 SLIGHT = 0.07  # a share of a margin
 
 
-def about_restricted(fit: "Fit", rows: Array, estimate: Array) -> tuple[Array, ...]:
-    """Centres for the dispersion formula's limits, and their errors and df.
+class Errors(NamedTuple):
+    """What turns some estimates b into limits and p-values.
+
+    Where the likelihood `levels_off`, it is a parabola in exp(k b). Otherwise it is one
+    in the logarithm that bends as much, and no margin is infinite.
+    """
+
+    size: Array
+    df: Any
+    shift: Any = 0  # from b to the centre of its limits
+    k: Any = np.float64(0)
+    levels_off: bool = False
+
+    def reach(self, margin: Array, side: int) -> Array:
+        """From the centre to the limit on one side: the margin, unless it is longer."""
+        k, x = -side * self.k, -side * self.k * margin
+        longer = -np.log1p(-np.minimum(x, 1)) if self.levels_off else np.expm1(x)
+        return side * np.where(k > 0, longer / k, margin)
+
+    def t(self, centre: Array) -> Array:
+        """The margin that reaches 0, in standard errors."""
+        x = self.k * centre
+        shorter = -np.expm1(-x) if self.levels_off else np.log1p(x)
+        return np.where(x > 0, shorter / self.k, centre) / self.size
+
+
+def errors_of(fit: "Fit", rows: Any = None, part: str = "mean") -> Errors:
+    """Of combinations of one formula's coefficients: by default, each of the mean's."""
+    rows = fit.mean_part.rows if rows is None else rows
+    if part == "dispersion" and not (fit.regression.robust or fit.model.roots):
+        return _about_restricted(fit, rows)
+    size, df = fit.calibration.errors(rows)
+    k, growth = _flattening(fit, rows) if _is_lopsided(fit, part) else (0 * size, 1)
+    return Errors(size * growth, df, 0, k, part == "zero")
+
+
+def _about_restricted(fit: "Fit", rows: Array) -> Errors:
+    """For a dispersion formula, whose limits are centred near its restricted estimates.
 
     A restricted estimate rests on a sum of squared residuals with weights u. By
     Satterthwaite's rule that is worth (sum u^2)^2 / sum u^4 rows. The logarithm of a
@@ -44,18 +79,19 @@ def about_restricted(fit: "Fit", rows: Array, estimate: Array) -> tuple[Array, .
     bias = directions @ design.transpose(count * design.leverage(gram))
     shift = combined(rows, fit.calibration.theta - fit.theta)
     error, df = fit.calibration.errors(rows)  # which counts that shift as an error
-    return estimate + shift + bias, np.sqrt(error**2 - shift**2), np.fmin(worth, df)
+    return Errors(np.sqrt(error**2 - shift**2), np.fmin(worth, df), shift + bias)
 
 
-def variance_df(fit: "Fit", design: Design) -> Array:
-    """The df of each row's own variance, which are 2 over the variance of its log."""
-    if not isinstance(fit.calibration, Satterthwaite):
-        return np.full(len(design), np.inf)
+def variance_df(fit: "Fit", designs: tuple[Design, ...]) -> Any:
+    """The df of a row's variance under a formula: 2 over the variance of its log."""
+    varies = "dispersion" in fit.regression.bases and not fit.likelihood.family.discrete
+    if not (varies and isinstance(fit.calibration, Satterthwaite)):
+        return np.inf
     errors = fit.calibration.carried[:, fit.regression.place("dispersion")]
-    return np.maximum(2 / sum(design.predictor(error) ** 2 for error in errors), 1)
+    return np.maximum(2 / sum(designs[1].predictor(x) ** 2 for x in errors), 1)
 
 
-def is_lopsided(fit: "Fit", part: str) -> bool:
+def _is_lopsided(fit: "Fit", part: str) -> bool:
     """Whether the likelihood of this formula's coefficients flattens on one side.
 
     As the chance of a structural zero falls, it levels off at that of the plain counts.
@@ -71,7 +107,7 @@ def is_lopsided(fit: "Fit", part: str) -> bool:
     return varying and plain and fit.model.width <= WIDEST and not fit.on_boundary
 
 
-def flattening(fit: "Fit", rows: Any) -> tuple[Array, Array]:
+def _flattening(fit: "Fit", rows: Any) -> tuple[Array, Array]:
     """For each combination b, the k for which its profile is a parabola in exp(k b).
 
     k is a third of the third derivative over the second, along the ridge that the
@@ -80,7 +116,7 @@ def flattening(fit: "Fit", rows: Any) -> tuple[Array, Array]:
     """
     objective, rows = fit.objective, written_out(rows, len(fit.theta))
     centre, k = objective(fit.theta), np.zeros(len(rows))
-    ridges = covariance(fit, objective.observed(centre)).information.solve(rows.T).T
+    ridges = fit.observed_covariance.information.solve(rows.T).T
     variances, scale = np.vecdot(rows, ridges), fit.pearson_scale
     for j, move in enumerate(ridges * np.sqrt(scale / variances)[:, None]):
         size = np.max(np.abs(move) / objective.strides)
@@ -93,20 +129,3 @@ def flattening(fit: "Fit", rows: Any) -> tuple[Array, Array]:
     growth = np.sqrt(variances / Covariance(fit.covariance.information).variances(rows))
     matters = np.abs(k) * np.sqrt(scale * variances) > SLIGHT
     return np.where(matters, k, 0), np.where(growth > 1 + SLIGHT, growth, 1)
-
-
-def stretched(margin: Array, k: Array, levels_off: bool) -> Array:
-    """A margin below b, if that makes it longer.
-
-    Where the likelihood `levels_off`, the parabola is in exp(k b). Otherwise it is in
-    the logarithm that bends as much, and no margin is infinite.
-    """
-    x = k * margin
-    longer = -np.log1p(-np.minimum(x, 1)) if levels_off else np.expm1(x)
-    return np.where(k > 0, longer / k, margin)
-
-
-def shrunk(distance: Array, k: Array, levels_off: bool) -> Array:
-    """The signed margin that is `stretched` to this distance."""
-    x = k * distance
-    return np.where(x > 0, (-np.expm1(-x) if levels_off else np.log1p(x)) / k, distance)

@@ -9,8 +9,6 @@ import pandas as pd
 from glmtext.arrays import Array, quiet
 from glmtext.inference.bands import SIDES, Band
 from glmtext.inference.coefficients import COLUMNS
-from glmtext.inference.lopsided import variance_df
-from glmtext.inference.reference import critical_value
 from glmtext.inference.residuals import response_law
 from glmtext.inference.target import Target
 from glmtext.likelihoods.categories import Ordinal
@@ -110,7 +108,8 @@ def predict_interval(
 
 def _interval(target: Target, scale: str, single: bool, level: float) -> Array:
     """The estimate, its standard error and its limits, for one mean of each row."""
-    band, fit, rows = Band(target, scale, level), target.fit, target.model.likelihood
+    fit, rows = target.fit, target.model.likelihood
+    band = Band(target, scale, level, single)
     se, z = band.reported_se, band.critical
     if scale == "link":
         return np.array([band.eta, se, band.limit(-z), band.limit(z)])
@@ -120,10 +119,7 @@ def _interval(target: Target, scale: str, single: bool, level: float) -> Array:
         return np.where(np.isnan(mu), np.nan, [mu, se, *limits])
     others = target.model.predictors(fit.calibration.theta)[1:]
     if isinstance(rows, Zeros):  # whose law takes the mean of the counts, and not mu
-        band, others = Band(target, "counts", level), target.predictors[1:]
-    if "dispersion" in fit.regression.bases and not rows.family.discrete:
-        df = variance_df(fit, target.model.designs[1])
-        band.critical = critical_value(level, np.fmin(band.df, df))
+        band, others = Band(target, "counts", level, single), target.predictors[1:]
     variances = [rows.variance(mean, *rows.parameters(*others)) for mean in band.means]
     noise = np.sqrt(fit.pearson_scale * band.chance @ variances)
     law = partial(response_law, fit, rows, others=others, unbiased=True)

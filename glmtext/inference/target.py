@@ -27,7 +27,7 @@ from glmtext.messages import listed, warn
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
 
-FADED = 1e-6  # a chance so small that, in a fit on the boundary, it stands for 0
+NIL = 1e-6  # a chance so small that, in a fit on the boundary, it stands for 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +97,8 @@ class Target:
         separations = self.fit.estimate.separations
         if separations and self.fit.likelihood.categories:
             chance = self.expected()[0]
-            return np.minimum(chance, 1 - chance) < FADED
-        all_zero = "zero" in separations and expit(-self.predictors[1]) < FADED
+            return np.minimum(chance, 1 - chance) < NIL
+        all_zero = "zero" in separations and expit(-self.predictors[1]) < NIL
         return np.isinf(self.drift) | all_zero
 
     @cached_property

@@ -43,6 +43,11 @@ def covariance(fit: "Fit", information: Gram | None = None) -> Covariance:
     return Covariance(information, fit.pearson_scale, robust)
 
 
+def observed_covariance(fit: "Fit") -> Covariance:
+    """The same from the observed information, about all of theta."""
+    return covariance(fit, fit.objective.observed(fit.objective(fit.theta)))
+
+
 def restricted(fit: "Fit") -> Restricted:
     """The likelihood of the dispersions alone."""
     return fit.regression.restricted(fit.estimate)

@@ -1,0 +1,99 @@
+"""Predictions averaged over the fitted rows, with a variable set: chapter 9."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glmtext.arrays import Array
+from glmtext.data.columns import column, labels
+from glmtext.data.diagnoses import warn_of_labels
+from glmtext.data.rows import product
+from glmtext.inference.target import NIL, Target
+from glmtext.messages import DataError, check_choice, listed, shown
+
+if TYPE_CHECKING:
+    from glmtext.inference.fit import Fit
+
+MOST_VALUES = 20  # a column of numbers with more than this needs values=
+
+
+def _levels(fit: "Fit", name: str, given: Any) -> list[Any]:
+    if given is not None:
+        return list(given) if pd.api.types.is_list_like(given) else [given]
+    levels = labels(column(fit.data, name)).remove_unused_categories().categories
+    numeric = isinstance(fit.rows.covariates.get(name), np.ndarray)
+    if numeric and name not in fit.rows.groups and len(levels) > MOST_VALUES:
+        raise DataError(
+            f"Column {name!r} has many different numbers: choose some with "
+            f"values={{{name!r}: [...]}}."
+        )
+    return levels.tolist()
+
+
+def grid(
+    fit: "Fit", variable: str, by: str | None, values: Any, scale: str
+) -> tuple[pd.Index, Array, Array]:
+    """Each average and its derivatives in theta. The variable changes fastest."""
+    data, formulas = fit.data, fit.regression.formulas.values()
+    used = dict.fromkeys(name for f in formulas for name in f.covariates + f.labels)
+    check_choice("variable", variable, used)
+    check_choice("scale", scale, ("response", "link"))
+    if by == variable:
+        raise DataError(f"by= must name a column other than {variable!r}.")
+    given = values if isinstance(values, dict) else {variable: values}
+    for name in given:
+        check_choice("values", name, [variable, by] if by else [variable])
+    strata = labels(column(data, by)) if by else pd.Categorical([])
+    keys: dict[Any, list[Any]] = {by: _levels(fit, by, given.get(by))} if by else {}
+    if by and by not in used:
+        warn_of_labels(by, strata.categories)
+    count = max(fit.likelihood.categories, 1)  # of the means that a row has
+    if scale == "link":
+        count = fit.model.copies
+    if count > 1:
+        keys[fit.rows.response] = list(fit.rows.levels[-count:])
+    keys[variable] = _levels(fit, variable, given.get(variable))
+    weights = product(fit.rows.trials, fit.rows.frequency) * np.ones(len(data))
+    tables = []
+    for level in keys.get(by, [None]):
+        frame, share = data.assign(**{by: level} if by in used else {}), weights
+        if by and by not in used:
+            tidy = labels(pd.Series([level]))[0]
+            chosen = np.isin(strata.codes, np.flatnonzero(strata.categories == tidy))
+            if not chosen.any():
+                present = listed(strata.remove_unused_categories().categories)
+                raise DataError(f"Column {by!r} has no {shown(level)}, only {present}.")
+            frame, share = data[chosen], weights[chosen]
+        tables.append(np.full((count, len(keys[variable]), 1 + len(fit.theta)), np.nan))
+        for j, value in enumerate(keys[variable]):
+            target = Target.of(fit, frame.assign(**{variable: value}), population=True)
+            if len(target.rows) == len(frame):
+                tables[-1][:, j] = [*_averages(target, share / share.sum(), scale)]
+    index = pd.MultiIndex.from_product([*keys.values()], names=[*keys])
+    table = np.reshape(tables, (len(index), -1))
+    estimate, on_edge = table[:, 0], fit.estimate.separations or fit.on_boundary
+    if scale == "response" and fit.likelihood.family.discrete and on_edge:
+        for end in fit.likelihood.family.mean_space:  # which the fit only approaches
+            estimate[np.abs(estimate - end) < NIL * min(np.nanmax(estimate), 1)] = end
+    return flattened(index), estimate, table[:, 1:]
+
+
+def flattened(index: pd.MultiIndex) -> pd.Index:
+    """An index of one level is made an ordinary one."""
+    return index if index.nlevels > 1 else index.get_level_values(0)
+
+
+def _averages(target: Target, share: Array, scale: str) -> Iterator[list[Any]]:
+    """For each mean that a row has: its average, and then the derivatives of that."""
+    model, size = target.model, len(target.fit.theta)
+    if scale == "link":
+        for j in range(model.copies):
+            gradient = np.pad(model.score([0] * j + [share]), (0, size - model.width))
+            yield [share @ model.likelihood.shifted(target.predictors[j]), *gradient]
+        return
+    for case in target.cases():
+        mean, slopes = case.expected()
+        gradient = case.model.score([np.nan_to_num(slope) * share for slope in slopes])
+        yield [share @ mean, *gradient, *case.by_dispersions() @ share]
