@@ -142,8 +142,9 @@ class Averaged:
             return [self._node(0.0, theta)]
         places, centre, width = places[varied], centre[varied], 0.7 * sd[varied]
         hold = Hold(still | np.isin(np.arange(len(theta)), places))
-        near, nodes = objective(theta), []
         slack = min(0.01 * max(objective.nobs / 200, 1), 0.2)  # in the deviance
+        objective = objective.roughly(slack)
+        near, nodes = objective(theta), []
         below = expit(-centre / width)  # the share that would be negative
         for share, log_volume in _lattice(len(places)):
             share = below + (1 - below) * share

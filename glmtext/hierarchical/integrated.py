@@ -34,8 +34,10 @@ def random_design(terms: Sequence[Term]) -> Design:
     return Design.of(*(term.factor for term in terms for _ in term.picks))
 
 
-def choose_integral(model: Model, terms: Sequence[Term], nobs: int) -> Any:
-    """The most exact way there is to integrate these effects out."""
+def choose_integral(
+    model: Model, terms: Sequence[Term], nobs: int, slack: float = 0
+) -> Any:
+    """The most exact way to integrate these effects out, to within any `slack`."""
     if is_linear(model):
         return Augmented(nobs)
     left, sets = list(range(len(terms))), []
@@ -46,7 +48,8 @@ def choose_integral(model: Model, terms: Sequence[Term], nobs: int) -> Any:
         left = [k for k in left if k not in (chosen or chain[:1])]
         if own := [terms[k] for k in chosen]:
             z = random_design(own)
-            exact = Totals(own) if has_totals(model, own) else Nested(z)
+            by_totals = has_totals(model, own)
+            exact = Totals(own, slack) if by_totals else Nested(z, nobs, slack)
             sets.append((chosen, z.chain, exact))
     return sets[0][2] if sets and len(sets[0][0]) == len(terms) else Crossed(sets)
 
@@ -148,6 +151,13 @@ class Integrated:
             moved = self(point.theta + steps[k] * (np.arange(len(matrix)) == k), point)
             matrix[k] = matrix[:, k] = (point.score - moved.score) / steps[k]
         return Gram(matrix)
+
+    def roughly(self, slack: float) -> "Integrated":
+        """With only the nodes that it takes to err by less than this."""
+        if isinstance(self.integral, Augmented):
+            return self
+        integral = choose_integral(self.model, self.terms, self.nobs, slack)
+        return replace(self, integral=integral)
 
     def with_free(self, free: Array) -> "Integrated":
         """The restricted likelihood of a linear model, or the equations of EQL."""

@@ -27,10 +27,10 @@ class Nested:
 
     name = "adaptive quadrature"
 
-    def __init__(self, z: Design, nobs: int = 0) -> None:
+    def __init__(self, z: Design, nobs: int, slack: float) -> None:
         self.branches, layers = list(branches(z)), len(z.factors)
         least = 1e-8 if layers == 1 else 2e-4
-        error = np.clip(3e-13 * (nobs or len(z)) ** 2, least, 2e-3)
+        error = max(np.clip(3e-13 * nobs**2, least, 2e-3), slack)
         self.tolerance = error / layers / len(z)  # in the log-likelihood, for each row
 
     def __call__(self, model: Model, prior: Prior, theta: Array, last: Any) -> Point:

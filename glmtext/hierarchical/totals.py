@@ -32,7 +32,7 @@ def has_totals(model: Model, terms: list[Term]) -> bool:
 class Totals:
     """Integrates a model with one row for each innermost group."""
 
-    def __init__(self, terms: list[Term]) -> None:
+    def __init__(self, terms: list[Term], slack: float) -> None:
         self.inner = int(np.argmax([term.factor.size for term in terms]))
         self.cells = terms[self.inner].factor
         self.closed = terms[self.inner].law is laws.gamma
@@ -42,7 +42,7 @@ class Totals:
         self.name = Nested.name if self.outer else "closed form"
         if self.outer:
             self.z = Design.of(*(term.factor for term in self.outer.values()))
-            self.nested = Nested(self.z, len(self.cells.codes))
+            self.nested = Nested(self.z, len(self.cells.codes), slack)
 
     def __call__(self, model: Model, prior: Prior, theta: Array, last: Any) -> Point:
         """The likelihood of the totals, times that of the rows given them.

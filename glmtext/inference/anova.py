@@ -53,7 +53,7 @@ def submodel(fit: "Fit", basis: Basis, shift: Any = None) -> Submodel:
             roots = fit.objective.roots_of(fit.calibration.theta)
             start[own.model.width :] = np.hstack([*map(coordinates, own.terms, roots)])
         hold = Hold(still | (np.arange(len(start)) >= p))
-        held = regression.objective.maximise(start, hold)
+        held = regression.objective.maximise(start, hold, free)
     return Submodel(basis, shift, free.deviance, held.deviance, free.theta)
 
 

@@ -28,47 +28,59 @@ if TYPE_CHECKING:
 SLIGHT = 0.05  # an excess, times the root of the df, that raises a size of 5% to 5.5%
 
 
-def _unit_variances(fit: "Fit", eta: Array) -> Any:
-    """V(mu). Categories are taken as binary, by their overall shares."""
-    rows = fit.likelihood
-    if not rows.categories:
-        return rows.family.variance(rows.inverse(eta))
-    shares = np.bincount(rows.y.astype(int), fit.rows.repeats * rows.precision)
-    shares = shares[shares > 0] / shares.sum()
-    if isinstance(rows, Ordinal):
-        return np.max(shares.cumsum() * (1 - shares.cumsum()))
-    return 1 / np.mean(1 / (shares * (1 - shares)))
+def _events(fit: "Fit", eta: Array) -> tuple[Array, Any]:
+    """Each row's weight and V(mu). Categories are taken as binary, by their shares."""
+    rows, size = fit.likelihood, fit.rows.repeats * fit.likelihood.precision
+    if rows.categories:
+        shares = np.bincount(rows.y.astype(int), size) / size.sum()
+        ordered = isinstance(rows, Ordinal)
+        shares = shares.cumsum() if ordered else shares[shares > 0]
+        each = shares * (1 - shares)
+        v = each.max() if ordered else 1 / np.mean(1 / each)
+    else:
+        v = rows.family.variance(rows.inverse(eta))
+    return size * v / np.fmax(fit.pearson_scale, 1), v
+
+
+def _gain(design: Design, weight: Array, peak: Any = np.inf) -> float:
+    """What the coefficients gain on average, beyond their number."""
+    variance = design.leverage(made_positive(design.gram(weight)))
+    return float(weight * variance @ np.clip(2 * peak - variance, -3, variance) / 6)
+
+
+def is_sparse(fit: "Fit") -> bool:
+    """Whether the whole model gains enough for any of its tests to need a factor."""
+    if not fit.likelihood.family.discrete or fit.regression.robust:
+        return False
+    weight = _events(fit, fit.model.predictors(fit.theta)[0])[0]
+    return not _gain(fit.basis.design, weight) * fit.model.copies**0.5 < SLIGHT / 5
 
 
 def _excess(designs: list[Design], weight: Array, peak: Any, copies: int = 1) -> float:
     """Of the statistic's mean over its df, as a share; 0 if it hardly matters."""
-    gains = []
-    for design in designs:
-        variance = design.leverage(made_positive(design.gram(weight)))
-        gains.append(weight * variance @ np.clip(2 * peak - variance, -3, variance) / 6)
+    smaller, larger = (_gain(design, weight, peak) for design in designs)
     extra = designs[1].width - designs[0].width
-    excess = float(gains[1] - gains[0]) / extra
+    excess = (larger - smaller) / extra
     return excess if excess * (extra * copies) ** 0.5 > SLIGHT else 0.0
 
 
 def _for_events(
-    designs: list[Design], size: Array, v: Any, binary: bool, copies: int = 1
+    designs: list[Design], weight: Array, v: Any, binary: bool, copies: int = 1
 ) -> float:
-    """The factor for rows of this size, whose unit variances are v."""
-    b = _excess(designs, size * v, 1 / (1 - 3 * v) if binary else 1, copies)
+    """The factor for counts or proportions, whose unit variances are v."""
+    b = _excess(designs, weight, 1 / (1 - 3 * v) if binary else 1, copies)
     return 1 + b + b**2
 
 
 def factor_for_mean(fit: "Fit", smaller: "Submodel", larger: "Submodel") -> float:
     """For terms of the mean, from the smaller model's predictor."""
-    rows, designs = fit.likelihood, [smaller.basis.design, larger.basis.design]
-    if not rows.family.discrete or fit.regression.robust:
+    if not fit.is_sparse:
         return 1.0
-    shift = 0 if smaller.shift is None else smaller.shift
-    v = _unit_variances(fit, designs[0].predictor(smaller.theta) + shift)
-    size = fit.rows.repeats * rows.precision / np.fmax(fit.pearson_scale, 1)
-    binary = rows.family.support != "count"
-    return _for_events(designs, size, v, binary, fit.model.copies)
+    designs = [smaller.basis.design, larger.basis.design]
+    eta = designs[0].predictor(smaller.theta)
+    weight, v = _events(fit, eta if smaller.shift is None else eta + smaller.shift)
+    binary = fit.likelihood.family.support != "count"
+    return _for_events(designs, weight, v, binary, fit.model.copies)
 
 
 def factor_for_formula(smaller: "Fit", larger: "Fit", part: str) -> float:
@@ -81,8 +93,8 @@ def factor_for_formula(smaller: "Fit", larger: "Fit", part: str) -> float:
     designs = [x[part].design if part in x else Constant.over(count) for x in bases]
     if part == "dispersion":
         return 1 + _excess(designs, count * larger.df_resid / larger.nobs / 2, np.inf)
-    zeta = smaller.predictors[1]
-    return _for_events(designs, count, expit(zeta) * expit(-zeta), binary=True)
+    v = expit(smaller.predictors[1]) * expit(-smaller.predictors[1])
+    return _for_events(designs, count * v, v, binary=True)
 
 
 def noted(factor: float) -> str:

@@ -19,6 +19,7 @@ from glmtext.fitting.regression import Coefficients, Estimate, Regression
 from glmtext.hierarchical.terms import Term
 from glmtext.inference import (
     anova,
+    bartlett,
     coefficients,
     dispersion,
     empty,
@@ -183,6 +184,7 @@ class Fit:
     held_maximum = lazy(uncertainty.held_maximum)
     mean_errors = lazy(lopsided.errors_of)
     with_one_event = lazy(empty.with_one_event)
+    is_sparse = lazy(bartlett.is_sparse)
     mode = lazy(groups.mode)
     posterior = lazy(groups.posterior)
     structure = lazy(structure.structure)

@@ -156,7 +156,7 @@ def dispersion_interval(fit: "Fit", level: float = 0.95) -> pd.DataFrame:
     _check_informative(fit)
     own, z = fit.by_ml if fit.regression.method == "eql" else fit, critical_value(level)
     restricted, theta, limits = own.restricted, own.calibration.theta, []
-    objective, estimates = restricted.objective, group_dispersion(fit)
+    objective, estimates = restricted.objective.roughly(2e-3), group_dispersion(fit)
     for term, at in zip(objective.terms, objective.places, strict=True):
         for row in term.transform:
             # Turn the term so that this effect comes first, and has an s of its own.

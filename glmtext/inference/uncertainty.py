@@ -164,4 +164,5 @@ def held_maximum(fit: "Fit") -> Point:
     if not fit.dispersions.any():
         return fit.estimate.point
     hold = Hold(fit.dispersions | fit.estimate.still)
-    return fit.objective.maximise(fit.calibration.theta, hold)
+    near = fit.estimate.point if fit.regression.method == "ml" else None
+    return fit.objective.maximise(fit.calibration.theta, hold, near)
