@@ -139,7 +139,8 @@ def test_overdispersed_events_count_for_less():
     fit = gt.glm("y ~ g", data, "poisson", dispersion="pearson")
     row = fit.drop1().loc["g"]
     excess = (3 + 1) / (6 * 30 / fit.scale)
-    assert row.bartlett == approx(1 + excess + excess**2)
+    low = (fit.scale - 1) / 10  # the shortfall of Pearson's scale, at 10 events a level
+    assert row.bartlett == approx((1 + excess + excess**2) * (1 + low + low**2))
     assert approx(row.deviance / 2 / fit.scale / row.bartlett) == row.F
 
 
@@ -173,3 +174,30 @@ def test_four_zeros_do_not_rule_out_other_values(formula, family, options):
     empty, other = (fit.predict_interval({"g": [g]}).iloc[-1] for g in "ab")
     assert empty.estimate < 1e-6 and empty.upper > 0.5
     assert 0 < other.lower < other.upper < 20
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_a_test_of_events_that_come_in_clumps_holds_its_size(family):
+    """With Pearson's scale as it stands, 11 to 20% of these reject."""
+    rejected, options = [], {"trials": "n"} if family == "binomial" else {}
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        counts = rng.poisson(rng.gamma(0.25, 20, 60))
+        y = rng.binomial(20, rng.beta(0.25, 2.25, 60)) if options else counts
+        data = {"g": np.arange(60) % 12, "y": y, "n": np.full(60, 20)}
+        fit = gt.glm("y ~ C(g)", data, family, dispersion="pearson", **options)
+        rejected.append(fit.drop1().pvalue.item() < 0.05)
+    assert 0.01 < np.mean(rejected) < 0.08
+
+
+def test_a_level_of_zeros_does_not_narrow_the_other_quasi_poisson_limits():
+    data = pd.DataFrame(
+        {"g": list("aaaabbbbcccc"), "y": [3, 0, 9, 2, 8, 4, 15, 6] + [0] * 4}
+    )
+    with pytest.warns(gt.DataWarning, match="separated"):
+        fit = gt.glm("y ~ g", data, "poisson", dispersion="pearson")
+    rest = gt.glm("y ~ g", data[:8], "poisson", dispersion="pearson")
+    ours, theirs = (x.coefficients().iloc[:2, 2:].to_numpy() for x in (fit, rest))
+    assert ours == approx(theirs) and "counts separated rows" in fit.summary()
+    mean, critical = rest.scale / 4, stats.t.ppf(0.975, 6)
+    assert fit.means("g").upper["c"] == approx(mean * np.exp(critical))

@@ -42,9 +42,14 @@ def _events(fit: "Fit", eta: Array) -> tuple[Array, Any]:
     return size * v / np.fmax(fit.pearson_scale, 1), v
 
 
+def _variances(design: Design, weight: Array) -> Array:
+    """Of each row's fitted log or logit."""
+    return design.leverage(made_positive(design.gram(weight)))
+
+
 def _gain(design: Design, weight: Array, peak: Any = np.inf) -> float:
     """What the coefficients gain on average, beyond their number."""
-    variance = design.leverage(made_positive(design.gram(weight)))
+    variance = _variances(design, weight)
     return float(weight * variance @ np.clip(2 * peak - variance, -3, variance) / 6)
 
 
@@ -80,7 +85,23 @@ def factor_for_mean(fit: "Fit", smaller: "Submodel", larger: "Submodel") -> floa
     eta = designs[0].predictor(smaller.theta)
     weight, v = _events(fit, eta if smaller.shift is None else eta + smaller.shift)
     binary = fit.likelihood.family.support != "count"
-    return _for_events(designs, weight, v, binary, fit.model.copies)
+    factor = _for_events(designs, weight, v, binary, fit.model.copies)
+    return factor * _for_pearson(fit, designs, weight, 1 - 4 * v * binary)
+
+
+def _for_pearson(fit: "Fit", designs: list[Design], weight: Array, skew: Any) -> float:
+    """The factor by which Pearson's scale runs low if the events come in clumps.
+
+    A clump raises its own fitted variance. For a cell of counts, the shortfall is
+    1 - 1 / scale times the variance of the fitted log. For chances, it is `skew` times
+    as much.
+    """
+    if not fit.pearson_scale > 1:
+        return 1.0
+    shares = (1 - 1 / fit.pearson_scale) * skew * _variances(designs[1], weight)
+    b = np.average(np.minimum(shares, 1), weights=fit.rows.repeats)
+    matters = b * (designs[1].width - designs[0].width) ** 0.5 > 2.5 * SLIGHT
+    return float(1 + b + b**2) if matters else 1.0
 
 
 def factor_for_formula(smaller: "Fit", larger: "Fit", part: str) -> float:

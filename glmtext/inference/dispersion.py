@@ -63,6 +63,14 @@ def ml_dispersion(fit: "Fit") -> float:
     return float(np.exp(log_phi))
 
 
+def scale_df(fit: "Fit") -> int:
+    """The residual df, less those of separated rows, which say nothing of a scale."""
+    if not (fit.estimates_scale and (separation := fit.mean_part.separation)):
+        return fit.df_resid
+    exact = fit.rows.repeats @ (separation.drift(fit.basis.matrix) != 0)
+    return max(fit.df_resid - round(exact) + int(separation.free.sum()), 0)
+
+
 def cautious_scale(fit: "Fit") -> float:
     """The scale behind a GLM's limits and tests: Pearson's, unless that is unsafe.
 
@@ -72,6 +80,8 @@ def cautious_scale(fit: "Fit") -> float:
     gives way again as the residual df go from 25 to 50 times the squared skewness.
     """
     pearson, family = fit.pearson_scale, fit.likelihood.family
+    if fit.estimates_scale and fit.scale_df < fit.df_resid:
+        return pearson * fit.df_resid / fit.scale_df if fit.scale_df else np.nan
     power = {families.gamma: 2, families.inverse_gaussian: 3}.get(family)
     if not (power and fit.estimates_scale and pearson > 0) or fit.quasi:
         return pearson

@@ -28,14 +28,14 @@ def with_one_event(fit: "Fit") -> "Fit | None":
     plain = isinstance(rows, Exponential) and rows.family.discrete
     if not (separation and plain) or fit.regression.robust:
         return None
-    events = np.fmax(fit.pearson_scale, 1)  # which are worth one
+    events = np.fmax(fit.calibration.covariance.scale, 1)  # which are worth one
     share = events * fit.influence()["leverage"].to_numpy() / rows.precision
     if rows.family.support == "proportion":
         share = np.minimum(share, 0.5)
     y = rows.y - np.sign(separation.drift(fit.basis.matrix)) * share
     regression = replace(fit.regression, likelihood=replace(rows, y=y))
     with suppress(ConvergenceError):
-        return type(fit)(regression, regression.estimate())
+        return type(fit)(regression, regression.estimate(), scale_df=fit.scale_df)
     return None
 
 

@@ -56,8 +56,10 @@ class Fit:
     regression: Regression
     estimate: Estimate
 
-    def __init__(self, regression: Regression, estimate: Estimate) -> None:
-        vars(self).update(regression=regression, estimate=estimate)
+    def __init__(
+        self, regression: Regression, estimate: Estimate, **known: Any
+    ) -> None:
+        vars(self).update(known, regression=regression, estimate=estimate)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A fit is immutable, so {name!r} cannot be set.")
@@ -170,6 +172,7 @@ class Fit:
     aic = property(measures.aic)
     bic = property(measures.bic)
     pearson_scale = lazy(dispersion.pearson_scale)
+    scale_df = lazy(dispersion.scale_df)
     inner_scale = property(dispersion.inner_scale)
     scale = property(dispersion.scale)
     ml_dispersion = lazy(dispersion.ml_dispersion)

@@ -119,10 +119,9 @@ def _limits(fit: "Fit") -> Iterator[str]:
     if fit.dispersions.any():
         law = "t on Satterthwaite's df, at the restricted (REML) dispersions"
     elif (scale := fit.calibration.covariance.scale) > fit.pearson_scale:
-        law += (
-            f", and a dispersion of {number(scale)}: Pearson's runs low in a small "
-            "sample from so skewed a law"
-        )
+        why = "in a small sample from so skewed a law"
+        why = "if it counts separated rows" if fit.scale_df < df else why
+        law += f", and a dispersion of {number(scale)}: Pearson's runs low {why}"
     yield f"95% limits and p-values use {law}."
     counts = rows.family.support == "count"
     testable = (

@@ -67,7 +67,7 @@ def calibration(fit: "Fit") -> Calibration:
     regression, estimated = fit.regression, fit.dispersions.any()
     if estimated and regression.informative and not regression.robust:
         return _satterthwaite(fit)
-    df = fit.df_resid if estimated or fit.estimates_scale else np.inf
+    df = fit.scale_df if estimated or fit.estimates_scale else np.inf
     errors = fit.covariance._replace(scale=cautious_scale(fit))
     if fit.cluster:
         df = len(fit.rows.groups[fit.cluster].categories) - 1
