@@ -29,8 +29,8 @@ class Nested:
 
     def __init__(self, z: Design, nobs: int, slack: float) -> None:
         self.branches, layers = list(branches(z)), len(z.factors)
-        least = 1e-8 if layers == 1 else 2e-4
-        error = max(np.clip(3e-13 * nobs**2, least, 2e-3), slack)
+        least = 1e-8 if layers == 1 else max(2e-4, slack)  # their nodes multiply
+        error = max(min(3e-13 * nobs**2, 2e-3), least)
         self.tolerance = error / layers / len(z)  # in the log-likelihood, for each row
 
     def __call__(self, model: Model, prior: Prior, theta: Array, last: Any) -> Point:
