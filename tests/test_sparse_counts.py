@@ -96,44 +96,6 @@ def test_limits_for_a_difference_are_its_extremes_on_the_ellipse_of_the_logits()
     assert row.pvalue == approx(fit.pvalues.iloc[1])
 
 
-@pytest.mark.parametrize("options", [{}, {"ratio": True}, {"adjust": "tukey"}])
-def test_an_arm_without_events_is_compared_as_if_it_had_at_most_one(options):
-    none, one = (two_arms([k, 50], [100, 100]) for k in (0, 1))
-    ours, theirs = (fit.compare("arm", **options).iloc[0] for fit in (none, one))
-    assert ours.lower == approx(theirs.lower) and ours.pvalue == approx(theirs.pvalue)
-    assert ours.upper == approx(np.inf if "ratio" in options else theirs.upper + 0.01)
-    assert none.means("arm").iloc[0, 2:].tolist() == approx(
-        [0, one.means("arm").upper.iloc[0]]
-    )
-
-
-def test_the_borrowed_event_is_no_evidence():
-    row = two_arms([0, 1], [2, 1000]).compare("arm").iloc[0]
-    assert row.lower < -0.8 and row.upper > row.estimate > 0 and row.pvalue == 1
-
-
-@pytest.mark.parametrize("events", [(10, 10), (10, 7), (7, 10)])
-def test_a_risk_of_one_is_not_taken_as_known_in_a_ratio(events):
-    row = two_arms(events, [10, 10]).compare("arm", ratio=True).iloc[0]
-    assert row.lower < 0.9 and row.upper > 1.1 and row.pvalue > 0.2
-
-
-@pytest.mark.parametrize("options", [{"cov_type": "HC3"}, {"zeros": "inflated"}])
-def test_some_fits_leave_an_empty_level_open(options):
-    data = {"g": list("aaaabbbb"), "y": [0, 0, 0, 0, 3, 0, 5, 2]}
-    with pytest.warns(gt.DataWarning):
-        row = gt.glm("y ~ g", data, "poisson", **options).compare("g").iloc[0]
-    assert (row.lower, row.upper) == (-np.inf, np.inf) and np.isnan(row.pvalue)
-
-
-def test_an_empty_level_of_a_mixed_model_has_a_limit_near_the_exact_one():
-    g = np.arange(120) % 12
-    data = {"g": g, "a": g % 3, "y": (np.arange(120) % 7 + g % 2) * (g % 3 != 1)}
-    with pytest.warns(gt.DataWarning):
-        fit = gt.hglm("y ~ C(a) + (1|g)", data, "poisson")
-    assert 1 < fit.means("a").upper[1] / (-np.log(0.025) / 40) < 2.2
-
-
 def test_overdispersed_events_count_for_less():
     data = {"g": list("aabbcc"), "y": [0, 7, 1, 9, 2, 11]}
     fit = gt.glm("y ~ g", data, "poisson", dispersion="pearson")
@@ -188,16 +150,3 @@ def test_a_test_of_events_that_come_in_clumps_holds_its_size(family):
         fit = gt.glm("y ~ C(g)", data, family, dispersion="pearson", **options)
         rejected.append(fit.drop1().pvalue.item() < 0.05)
     assert 0.01 < np.mean(rejected) < 0.08
-
-
-def test_a_level_of_zeros_does_not_narrow_the_other_quasi_poisson_limits():
-    data = pd.DataFrame(
-        {"g": list("aaaabbbbcccc"), "y": [3, 0, 9, 2, 8, 4, 15, 6] + [0] * 4}
-    )
-    with pytest.warns(gt.DataWarning, match="separated"):
-        fit = gt.glm("y ~ g", data, "poisson", dispersion="pearson")
-    rest = gt.glm("y ~ g", data[:8], "poisson", dispersion="pearson")
-    ours, theirs = (x.coefficients().iloc[:2, 2:].to_numpy() for x in (fit, rest))
-    assert ours == approx(theirs) and "counts separated rows" in fit.summary()
-    mean, critical = rest.scale / 4, stats.t.ppf(0.975, 6)
-    assert fit.means("g").upper["c"] == approx(mean * np.exp(critical))

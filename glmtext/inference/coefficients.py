@@ -14,6 +14,7 @@ from glmtext.fitting.profile import Profile, profile_limit, spanning
 from glmtext.fitting.starts import maximum
 from glmtext.hierarchical.equations import is_linear
 from glmtext.inference.calibration import combined, written_out
+from glmtext.inference.edges import Table, borrowed, lender
 from glmtext.inference.lopsided import Errors, errors_of
 from glmtext.inference.reference import critical_value, f_tail
 from glmtext.messages import DataError, check_choice, listed, near_match
@@ -43,14 +44,15 @@ def bse(fit: "Fit") -> pd.Series:
 @quiet
 def tvalues(fit: "Fit") -> pd.Series:
     """The statistics behind `pvalues`."""
-    names, rows, *_ = fit.mean_part
-    t = wald(fit, fit.params.to_numpy(), rows, 0.95, fit.mean_errors)["t"]
-    return pd.Series(t, names, name="t" if fit.calibration.df < np.inf else "z")
+    names, found = _tested(fit, "mean", 0.95)
+    return pd.Series(
+        found["t"], names, name="t" if fit.calibration.df < np.inf else "z"
+    )
 
 
 def wald(
     fit: "Fit", estimate: Array, rows: Any, level: float, errors: Errors | None = None
-) -> dict[str, Array]:
+) -> Table:
     """The `COLUMNS` for estimates with these derivatives in theta, and their t."""
     finite, infinite = np.isfinite(estimate), np.isinf(estimate)
     se = np.where(finite, np.sqrt(fit.covariance.variances(rows)), np.abs(estimate))
@@ -99,13 +101,19 @@ def coefficients(
     [3.0, 1.81]
     """
     check_choice("part", part, fit.regression.bases)
+    names, found = _tested(fit, part, level)
+    table = pd.DataFrame(found, names, COLUMNS)
+    return exponentiated(table) if exponentiate else table
+
+
+def _tested(fit: "Fit", part: str, level: float) -> tuple[pd.Index, Table]:
     names, rows, nonfinite, _ = fit.regression.coefficients(part, fit.estimate)
     errors = fit.mean_errors if part == "mean" else errors_of(fit, rows, part)
     found = wald(fit, combined(rows, fit.theta) + nonfinite, rows, level, errors)
     if part == "dispersion":  # which the expected information of the mean leaves out
         found["se"] = np.sqrt(fit.observed_covariance.variances(rows)) + abs(nonfinite)
-    table = pd.DataFrame(found, names, COLUMNS)
-    return exponentiated(table) if exponentiate else table
+    other = lender(fit)
+    return names, borrowed(found, _tested(other, part, level)[1]) if other else found
 
 
 @quiet
@@ -141,6 +149,9 @@ def contrast(fit: "Fit", weights: Any, level: float = 0.95) -> pd.DataFrame:
     aliased = (weights != 0) @ np.isnan(nonfinite)
     estimate = np.where(aliased, np.nan, rows @ fit.theta + drift)
     found = wald(fit, estimate, rows, level, errors_of(fit, rows))
+    if other := lender(fit):
+        theirs = wald(other, rows @ other.theta, rows, level, errors_of(other, rows))
+        found = borrowed(found, theirs)
     return pd.DataFrame(found, index, COLUMNS)
 
 

@@ -22,7 +22,7 @@ from glmtext.inference import (
     bartlett,
     coefficients,
     dispersion,
-    empty,
+    edges,
     groups,
     lopsided,
     means,
@@ -186,7 +186,7 @@ class Fit:
     calibration = lazy(uncertainty.calibration)
     held_maximum = lazy(uncertainty.held_maximum)
     mean_errors = lazy(lopsided.errors_of)
-    with_one_event = lazy(empty.with_one_event)
+    with_one_event = lazy(edges.with_one_event)
     is_sparse = lazy(bartlett.is_sparse)
     mode = lazy(groups.mode)
     posterior = lazy(groups.posterior)

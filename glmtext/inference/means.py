@@ -9,7 +9,7 @@ from glmtext.arrays import Array, quiet
 from glmtext.distributions import links
 from glmtext.inference.averages import flattened, grid
 from glmtext.inference.coefficients import COLUMNS, exponentiated, wald
-from glmtext.inference.empty import borrow, left_open, lender
+from glmtext.inference.edges import Table, borrowed, left_open
 from glmtext.inference.lopsided import errors_of
 from glmtext.inference.multiplicity import allow_for_all
 from glmtext.messages import DataError, check_choice
@@ -23,7 +23,8 @@ def _on_the_line(
 ) -> tuple[links.Link, Array, Array]:
     """A link that maps the averages on to the whole line, and them on its scale."""
     link = fit.likelihood.interval_link
-    if link.name not in ("log", "probit", "cloglog"):
+    chances = fit.likelihood.family.support == "proportion"
+    if link.name not in (("probit", "cloglog") if chances else ("log",)):
         link = fit.likelihood.scale
     link = links.identity if scale == "link" else link
     centre = link.link(estimate)
@@ -32,7 +33,7 @@ def _on_the_line(
 
 def _limits(
     fit: "Fit", scale: str, estimate: Array, rows: Array, level: float
-) -> tuple[links.Link, dict[str, Array]]:
+) -> tuple[links.Link, Table]:
     """That link, and the `COLUMNS` for the averages on its scale."""
     link, centre, gradient = _on_the_line(fit, scale, estimate, rows)
     found = wald(fit, centre, gradient, level)
@@ -45,8 +46,8 @@ def _limits(
 
 
 def _differences(
-    fit: "Fit", link: links.Link, first: Array, rows: list[Array], gap: dict[str, Array]
-) -> dict[str, Array]:
+    fit: "Fit", link: links.Link, first: Array, rows: list[Array], gap: Table
+) -> Table:
     """Limits for the difference of two means, from the `gap` between their links.
 
     The two are nearly normal on the link's scale, and lie within an ellipse that just
@@ -97,9 +98,9 @@ def means(
     """
     index, estimate, rows = grid(fit, variable, by, values, scale)
     link, found = _limits(fit, scale, estimate, rows, level)
-    if other := lender(fit, found):
+    if other := fit.with_one_event:
         averages = grid(other, variable, by, values, scale)[1:]
-        borrow(found, _limits(other, scale, *averages, level)[1])
+        found = borrowed(found, _limits(other, scale, *averages, level)[1])
     se = np.sqrt(fit.covariance.variances(rows))
     se = np.where(np.isfinite(found["estimate"]), se, found["se"])
     limits = {side: link.inverse(found[side]) for side in ("lower", "upper")}
@@ -149,9 +150,9 @@ def compare(
     places = np.arange(len(index)).reshape(-1, k)  # a row for each family of pairs
     a, b = (places[:, side].ravel() for side in np.triu_indices(k, 1))
 
-    def gaps(fit: "Fit", estimate: Array, rows: Array) -> dict[str, Array]:
+    def gaps(fit: "Fit", estimate: Array, rows: Array) -> Table:
         link, eta, slopes = _on_the_line(fit, scale, estimate, rows)
-        at_end, widest = np.isinf(eta[a]) | np.isinf(eta[b]), np.inf
+        at_end = np.isinf(eta[a]) | np.isinf(eta[b])
         direct = scale == "link" or (fit.link is links.identity and not ratio)
         if direct:
             eta, slopes = estimate, rows
@@ -166,14 +167,18 @@ def compare(
             found |= _differences(fit, link, eta[a], [slopes[a], slopes[b]], found)
             found["estimate"] = estimate[b] - estimate[a]
             found["se"] = np.sqrt(fit.covariance.variances(rows[b] - rows[a]))
-            widest = np.ptp(link.inverse(np.array([-np.inf, np.inf])))
-        return found if direct else left_open(found, at_end, widest)
+        return found if direct else left_open(found, at_end)
 
     found = gaps(fit, estimate, rows)
-    if other := lender(fit, found):
-        borrow(found, gaps(other, *grid(other, variable, by, values, scale)[1:]))
+    if other := fit.with_one_event:
+        found = borrowed(
+            found, gaps(other, *grid(other, variable, by, values, scale)[1:])
+        )
     outer = [index.get_level_values(j)[a] for j in range(index.nlevels - 1)]
     pairs = names[b].map(str) + (" / " if ratio else " - ") + names[a].map(str)
     index = pd.MultiIndex.from_arrays([*outer, pairs], names=index.names)
+    if scale == "response" and not ratio:
+        widest = np.ptp(fit.likelihood.family.mean_space)
+        found |= {x: np.clip(found[x], -widest, widest) for x in ("lower", "upper")}
     table = pd.DataFrame(found, flattened(index), COLUMNS)
     return exponentiated(table) if ratio else table

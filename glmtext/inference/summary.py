@@ -11,9 +11,9 @@ from glmtext.arrays import quiet
 from glmtext.distributions import families
 from glmtext.hierarchical.integrated import FLOOR
 from glmtext.inference.dispersion import is_exact
+from glmtext.inference.edges import at_wall, lender
 from glmtext.inference.groups import dispersion_matrices, group_dispersion
 from glmtext.inference.report import Summary, number
-from glmtext.inference.residuals import moments
 from glmtext.likelihoods.student_t import StudentT
 from glmtext.messages import listed
 
@@ -36,7 +36,9 @@ def summary(fit: "Fit") -> Summary:
     title = f"{fit.formula.text}: {name}, {fit.link.name} link"
     tables = [_table(fit, part) for part in fit.regression.bases]
     notes = [*_limits(fit), *_notes(fit), *_random_notes(fit), *boundaries(fit)]
-    if any(map(_is_lopsided, tables)):
+    if lender(fit):
+        notes.append("The limits and p-values are from a fit with one event changed.")
+    elif any(map(_is_lopsided, tables)):
         notes.insert(1, "Some limits are lopsided, because the likelihood is.")
     if fit.terms:
         tables.append(_random_table(fit))
@@ -191,13 +193,11 @@ def boundaries(fit: "Fit") -> Iterator[str]:
             "The likelihood has no maximum, since it rises without limit as the df "
             "fall: this is the fit with 1 df."
         )
-    if rows.walls is not None:
-        reached = np.abs(moments(fit)[0]) < 1e-7 * rows.typical()
-        if np.any(rows.walls & reached):
-            yield (
-                "A fitted mean lies on the boundary of its range. Standard errors "
-                "are then unreliable: use profile intervals."
-            )
+    if at_wall(fit).any():
+        yield (
+            "A fitted mean lies on the boundary of its range, so standard errors are "
+            "unreliable."
+        )
     for part in sorted(fit.estimate.separations.keys() - {"mean"}):
         yield f"A coefficient of the {part} formula is infinite, on the boundary."
     if not fit.terms:

@@ -1,0 +1,114 @@
+"""Limits and tests when some fitted means lie at an end of their range."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import special, stats
+
+import glmtext as gt
+
+pytestmark = pytest.mark.filterwarnings("ignore::glmtext.DataWarning")
+
+
+def two_arms(events, trials, link=None):
+    data = {"arm": ["a", "b"], "z": events, "n": trials}
+    return gt.glm("z ~ arm", data, "binomial", link, trials="n")
+
+
+@pytest.mark.parametrize("options", [{}, {"ratio": True}, {"adjust": "tukey"}])
+def test_an_arm_without_events_is_compared_as_if_it_had_at_most_one(options):
+    none, one = (two_arms([k, 50], [100, 100]) for k in (0, 1))
+    ours, theirs = (fit.compare("arm", **options).iloc[0] for fit in (none, one))
+    assert ours.lower == approx(theirs.lower) and ours.pvalue == approx(theirs.pvalue)
+    assert ours.upper == approx(np.inf if "ratio" in options else theirs.upper + 0.01)
+    assert none.means("arm").iloc[0, 2:].tolist() == approx(
+        [0, one.means("arm").upper.iloc[0]]
+    )
+
+
+def test_the_borrowed_event_is_no_evidence():
+    row = two_arms([0, 1], [2, 1000]).compare("arm").iloc[0]
+    assert row.lower < -0.8 and row.upper > row.estimate > 0 and row.pvalue == 1
+
+
+@pytest.mark.parametrize("events", [(10, 10), (10, 7), (7, 10)])
+def test_a_risk_of_one_is_not_taken_as_known_in_a_ratio(events):
+    row = two_arms(events, [10, 10]).compare("arm", ratio=True).iloc[0]
+    assert row.lower < 0.9 and row.upper > 1.1 and row.pvalue > 0.2
+
+
+@pytest.mark.parametrize("options", [{"cov_type": "HC3"}, {"zeros": "inflated"}])
+def test_some_fits_leave_an_empty_level_open(options):
+    data = {"g": list("aaaabbbb"), "y": [0, 0, 0, 0, 3, 0, 5, 2]}
+    with pytest.warns(gt.DataWarning):
+        row = gt.glm("y ~ g", data, "poisson", **options).compare("g").iloc[0]
+    assert (row.lower, row.upper) == (-np.inf, np.inf) and np.isnan(row.pvalue)
+
+
+def test_an_empty_level_of_a_mixed_model_has_a_limit_near_the_exact_one():
+    g = np.arange(120) % 12
+    data = {"g": g, "a": g % 3, "y": (np.arange(120) % 7 + g % 2) * (g % 3 != 1)}
+    with pytest.warns(gt.DataWarning):
+        fit = gt.hglm("y ~ C(a) + (1|g)", data, "poisson")
+    assert 1 < fit.means("a").upper[1] / (-np.log(0.025) / 40) < 2.2
+
+
+def test_a_level_of_zeros_does_not_narrow_the_other_quasi_poisson_limits():
+    data = pd.DataFrame(
+        {"g": list("aaaabbbbcccc"), "y": [3, 0, 9, 2, 8, 4, 15, 6] + [0] * 4}
+    )
+    with pytest.warns(gt.DataWarning, match="separated"):
+        fit = gt.glm("y ~ g", data, "poisson", dispersion="pearson")
+    rest = gt.glm("y ~ g", data[:8], "poisson", dispersion="pearson")
+    ours, theirs = (x.coefficients().iloc[:2, 2:].to_numpy() for x in (fit, rest))
+    assert ours == approx(theirs) and "counts separated rows" in fit.summary()
+    mean, critical = rest.scale / 4, stats.t.ppf(0.975, 6)
+    assert fit.means("g").upper["c"] == approx(mean * np.exp(critical))
+
+
+@pytest.mark.parametrize(("link", "end", "near"), [("identity", 0, 1), ("log", 15, 14)])
+def test_a_risk_on_the_boundary_is_not_taken_as_known(link, end, near):
+    fit, other = (two_arms([k, 50], [15, 100], link) for k in (end, near))
+    calls = [
+        lambda f: f.coefficients(),
+        lambda f: f.contrast([1, 0]),
+        lambda f: f.means("arm"),
+        lambda f: f.compare("arm"),
+        lambda f: f.predict_interval(),
+    ]
+    for ours, theirs in ((call(fit), call(other)) for call in calls):
+        assert (ours.lower <= np.minimum(theirs.lower, ours.estimate) + 1e-6).all()
+        assert (ours.upper >= np.maximum(theirs.upper, ours.estimate) - 1e-6).all()
+        assert (ours.upper - ours.lower < theirs.upper - theirs.lower + 0.07).all()
+    assert fit.pvalues.iloc[1] == approx(other.pvalues.iloc[1], rel=1e-4)
+    assert 2 * stats.norm.sf(abs(fit.tvalues)) == approx(fit.pvalues.to_numpy())
+    assert "one event" in fit.summary() and "one event" not in other.summary()
+
+
+def test_a_log_binomial_test_holds_its_size_although_many_fits_reach_a_risk_of_1():
+    """If those risks are taken as known, 18% of these reject."""
+    rejected, t = [], np.arange(80) % 2
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        x = rng.random(80)
+        data = {"x": x, "t": t, "y": rng.binomial(1, 0.3 * np.exp(1.15 * x))}
+        rejected.append(
+            gt.glm("y ~ x + t", data, "binomial", "log").pvalues["t"] < 0.05
+        )
+    assert np.mean(rejected) < 0.07
+
+
+def test_a_mean_risk_under_the_log_link_has_the_limits_of_the_logit():
+    ours, theirs = (two_arms([23, 5], [25, 25], x).means("arm") for x in ("log", None))
+    assert ours.to_numpy() == approx(theirs.to_numpy(), rel=1e-5)
+
+
+def test_complete_separation_does_not_make_an_average_risk_certain():
+    x, t = np.linspace(-2, 2, 20), np.arange(20) % 2
+    fit = gt.glm("y ~ x + t", {"x": x, "t": t, "y": x > 0}, "binomial")
+    means, gap = fit.means("t"), fit.compare("t").iloc[0]
+    truth = special.expit(4 * x).mean()  # under which such data are common
+    assert ((means.lower < truth - 0.1) & (means.upper > truth + 0.1)).all()
+    assert gap.lower < -0.2 and gap.upper > 0.2 and gap.pvalue > 0.3
+    assert np.isinf(fit.conf_int().loc["x"]).all()
