@@ -115,8 +115,13 @@ def effects(fit: "Fit", level: float = 0.95) -> dict[str, pd.DataFrame]:
 
 
 def restricted_limits(
-    fit: "Fit", restricted: Restricted, theta: Array, k: int, critical: float
-) -> Array:
+    fit: "Fit",
+    restricted: Restricted,
+    theta: Array,
+    k: int,
+    critical: float,
+    sides: Any = (-1, 1),
+) -> list[float]:
     """Where the restricted likelihood falls enough as theta[k] leaves its peak."""
     objective, places = restricted.objective, np.arange(len(theta))
     roots, strides = np.isin(places, objective.roots), objective.strides
@@ -133,10 +138,11 @@ def restricted_limits(
     best = maximise(theta, Hold(value=start), None)
     drop = Profile(maximise, best, Hold(contrast=1.0 * (places == k)), level_off=True)
     step = min(np.abs(best.information.diag()[k]) ** -0.5 * critical, strides[k] / 2)
-    least, most = 0.0 if is_root else start - 40, start + 8
-    low = profile_limit(drop, start, -step, critical, least, 1e-4)
-    high = profile_limit(drop, start, step, critical, most, 1e-4)
-    return np.array([low, np.inf if high == most else high])
+    ends = {-1: 0.0 if is_root else start - 40, 1: start + 8}
+    found = (
+        profile_limit(drop, start, x * step, critical, ends[x], 1e-4) for x in sides
+    )
+    return [np.inf if limit == ends[1] else limit for limit in found]
 
 
 @quiet
@@ -144,7 +150,8 @@ def dispersion_interval(fit: "Fit", level: float = 0.95) -> pd.DataFrame:
     """Limits for each group dispersion, and for a constant scale if it is unknown.
 
     They profile the restricted likelihood whatever the method, since with few groups
-    the likelihood itself gives limits that are too low.
+    the likelihood itself gives limits that are too low. For proportions and categories
+    the restriction overshoots, so there the lower limit is the likelihood's own.
 
     Examples
     --------
@@ -157,15 +164,20 @@ def dispersion_interval(fit: "Fit", level: float = 0.95) -> pd.DataFrame:
     own, z = fit.by_ml if fit.regression.method == "eql" else fit, critical_value(level)
     restricted, theta, limits = own.restricted, own.calibration.theta, []
     objective, estimates = restricted.objective.roughly(2e-3), group_dispersion(fit)
+    profiles = [(restricted, theta, [-1, 1])]
+    if fit.likelihood.family.support == "proportion":
+        plain = replace(restricted, adjusted=True)  # so that nothing is added
+        profiles = [(plain, fit.by_ml.theta, [-1]), (restricted, theta, [1])]
     for term, at in zip(objective.terms, objective.places, strict=True):
         for row in term.transform:
             # Turn the term so that this effect comes first, and has an s of its own.
             first = replace(term, axes=np.linalg.qr(row[:, None], mode="complete").Q)
-            start = theta.copy()
-            start[at] = coordinates(first, covariance_root(term, theta[at]))
-            terms = [first if t is term else t for t in objective.terms]
-            other = replace(restricted, objective=replace(objective, terms=terms))
-            s = restricted_limits(own, other, start, at.start, z)
+            terms, s = [first if t is term else t for t in objective.terms], []
+            for criterion, peak, sides in profiles:
+                start = peak.copy()
+                start[at] = coordinates(first, covariance_root(term, peak[at]))
+                other = replace(criterion, objective=replace(objective, terms=terms))
+                s += restricted_limits(own, other, start, at.start, z, sides)
             limits.append(row @ row * term.pivot * np.sinh(s) ** 2)
     if fit.regression.searches_scale:
         estimates["scale"] = fit.scale
