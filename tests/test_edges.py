@@ -112,3 +112,11 @@ def test_complete_separation_does_not_make_an_average_risk_certain():
     assert ((means.lower < truth - 0.1) & (means.upper > truth + 0.1)).all()
     assert gap.lower < -0.2 and gap.upper > 0.2 and gap.pvalue > 0.3
     assert np.isinf(fit.conf_int().loc["x"]).all()
+
+
+def test_separated_categories_leave_their_averages_open():
+    x = np.linspace(-2, 2, 24)
+    data = {"x": x, "t": np.arange(24) % 2, "y": np.digitize(x, [-0.7, 0.7])}
+    fit = gt.glm("y ~ x + t", data, "multinomial")
+    assert (fit.means("t")[["lower", "upper"]] == [0, 1]).all(axis=None)
+    assert (fit.compare("t")[["lower", "upper"]] == [-1, 1]).all(axis=None)

@@ -8,7 +8,7 @@ import pytest
 import statsmodels.formula.api as smf
 from direct import BINOMIAL, Response, study
 from pytest import approx
-from scipy import stats
+from scipy import optimize, special, stats
 from statsmodels.stats.anova import anova_lm
 
 import glmtext as gt
@@ -283,3 +283,25 @@ def test_limits_do_not_depend_on_how_a_dispersion_formula_is_centred():
     for part in ("mean", "dispersion"):
         ours, theirs = (fit.coefficients(part).iloc[-1] for fit in (raw, centred))
         assert ours.to_numpy() == approx(theirs.to_numpy(), rel=1e-3)
+
+
+def test_the_lower_limit_of_a_binary_variance_is_where_the_likelihood_has_fallen():
+    """The restricted likelihood's would exceed the truth 15% of the time here."""
+    rng, g = np.random.default_rng(5), np.repeat(np.arange(30), 4)
+    x = np.c_[np.ones(120), rng.normal(size=(120, 6))]
+    y = rng.binomial(1, special.expit(rng.normal(0, 2, 30)[g]))
+    data = pd.DataFrame(x[:, 1:], columns=list("abcdef")).assign(g=g, y=y)
+    formula = "y ~ a + b + c + d + e + f + (1|g)"
+    fit = gt.hglm(formula, data, "binomial", random="normal")
+    lower, (z, weight) = (
+        fit.dispersion_interval().lower.item(),
+        special.roots_hermitenorm(60),
+    )
+
+    def deviance(beta):
+        eta = (x @ beta)[:, None] + lower**0.5 * z
+        each = special.expit(eta * (2 * y[:, None] - 1)).reshape(30, 4, -1).prod(axis=1)
+        return -2 * np.log(each @ weight / weight.sum()).sum()
+
+    least = optimize.minimize(deviance, np.zeros(7)).fun
+    assert lower > 0 and least + 2 * fit.llf == approx(3.8415, abs=0.005)

@@ -1,7 +1,7 @@
 """Predictions averaged over the fitted rows, with a variable set: chapter 9."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 MOST_VALUES = 20  # a column of numbers with more than this needs values=
 
 
+class Averages(NamedTuple):
+    """One for each cell of a grid, in which the variable changes fastest."""
+
+    cells: pd.Index
+    estimate: Array
+    rows: Array  # its derivatives in theta
+    vague: Array  # whether most of its rows are at an end, so that no error shows
+
+
 def _levels(fit: "Fit", name: str, given: Any) -> list[Any]:
     if given is not None:
         return list(given) if pd.api.types.is_list_like(given) else [given]
@@ -34,8 +43,8 @@ def _levels(fit: "Fit", name: str, given: Any) -> list[Any]:
 
 def grid(
     fit: "Fit", variable: str, by: str | None, values: Any, scale: str
-) -> tuple[pd.Index, Array, Array]:
-    """Each average and its derivatives in theta. The variable changes fastest."""
+) -> Averages:
+    """The averages that `means` describes."""
     data, formulas = fit.data, fit.regression.formulas.values()
     used = dict.fromkeys(name for f in formulas for name in f.covariates + f.labels)
     check_choice("variable", variable, used)
@@ -66,7 +75,7 @@ def grid(
                 present = listed(strata.remove_unused_categories().categories)
                 raise DataError(f"Column {by!r} has no {shown(level)}, only {present}.")
             frame, share = data[chosen], weights[chosen]
-        tables.append(np.full((count, len(keys[variable]), 1 + len(fit.theta)), np.nan))
+        tables.append(np.full((count, len(keys[variable]), 2 + len(fit.theta)), np.nan))
         for j, value in enumerate(keys[variable]):
             target = Target.of(fit, frame.assign(**{variable: value}), population=True)
             if len(target.rows) == len(frame):
@@ -77,7 +86,7 @@ def grid(
     if scale == "response" and fit.likelihood.family.discrete and on_edge:
         for end in fit.likelihood.family.mean_space:  # which the fit only approaches
             estimate[np.abs(estimate - end) < NIL * min(np.nanmax(estimate), 1)] = end
-    return flattened(index), estimate, table[:, 1:]
+    return Averages(flattened(index), estimate, table[:, 2:], table[:, 1] > 0.501)
 
 
 def flattened(index: pd.MultiIndex) -> pd.Index:
@@ -86,14 +95,15 @@ def flattened(index: pd.MultiIndex) -> pd.Index:
 
 
 def _averages(target: Target, share: Array, scale: str) -> Iterator[list[Any]]:
-    """For each mean that a row has: its average, and then the derivatives of that."""
+    """For each mean of a row: its average, the share at an end, and derivatives."""
     model, size = target.model, len(target.fit.theta)
     if scale == "link":
         for j in range(model.copies):
             gradient = np.pad(model.score([0] * j + [share]), (0, size - model.width))
-            yield [share @ model.likelihood.shifted(target.predictors[j]), *gradient]
+            yield [share @ model.likelihood.shifted(target.predictors[j]), 0, *gradient]
         return
     for case in target.cases():
         mean, slopes = case.expected()
         gradient = case.model.score([np.nan_to_num(slope) * share for slope in slopes])
-        yield [share @ mean, *gradient, *case.by_dispersions() @ share]
+        at_end = np.sum(share * case.unbounded)
+        yield [share @ mean, at_end, *gradient, *case.by_dispersions() @ share]

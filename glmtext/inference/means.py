@@ -7,7 +7,7 @@ import pandas as pd
 
 from glmtext.arrays import Array, quiet
 from glmtext.distributions import links
-from glmtext.inference.averages import flattened, grid
+from glmtext.inference.averages import Averages, flattened, grid
 from glmtext.inference.coefficients import COLUMNS, exponentiated, wald
 from glmtext.inference.edges import Table, borrowed, left_open
 from glmtext.inference.lopsided import errors_of
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def _on_the_line(
-    fit: "Fit", scale: str, estimate: Array, rows: Array
+    fit: "Fit", scale: str, averages: Averages
 ) -> tuple[links.Link, Array, Array]:
     """A link that maps the averages on to the whole line, and them on its scale."""
     link = fit.likelihood.interval_link
@@ -27,22 +27,22 @@ def _on_the_line(
     if link.name not in (("probit", "cloglog") if chances else ("log",)):
         link = fit.likelihood.scale
     link = links.identity if scale == "link" else link
-    centre = link.link(estimate)
-    return link, centre, rows / link.derivative(centre)[:, None]
+    centre = link.link(averages.estimate)
+    return link, centre, averages.rows / link.derivative(centre)[:, None]
 
 
 def _limits(
-    fit: "Fit", scale: str, estimate: Array, rows: Array, level: float
+    fit: "Fit", scale: str, averages: Averages, level: float
 ) -> tuple[links.Link, Table]:
     """That link, and the `COLUMNS` for the averages on its scale."""
-    link, centre, gradient = _on_the_line(fit, scale, estimate, rows)
+    link, centre, gradient = _on_the_line(fit, scale, averages)
     found = wald(fit, centre, gradient, level)
     if fit.terms and link is links.log:
         skew = fit.calibration.skew(gradient, level)
         for side, growth in zip(("lower", "upper"), skew, strict=True):
             more = (found[side] - centre) * (growth - 1)
             found[side] += np.where(np.isfinite(more), more, 0)
-    return link, found
+    return link, left_open(found, averages.vague)
 
 
 def _differences(
@@ -96,11 +96,11 @@ def means(
     >>> fit.means("treat")["estimate"].round(2).to_dict()
     {'A': 0.31, 'B': 0.68, 'C': 0.39, 'D': 0.53}
     """
-    index, estimate, rows = grid(fit, variable, by, values, scale)
-    link, found = _limits(fit, scale, estimate, rows, level)
+    index, estimate, rows, _ = averages = grid(fit, variable, by, values, scale)
+    link, found = _limits(fit, scale, averages, level)
     if other := fit.with_one_event:
-        averages = grid(other, variable, by, values, scale)[1:]
-        found = borrowed(found, _limits(other, scale, *averages, level)[1])
+        averages = grid(other, variable, by, values, scale)
+        found = borrowed(found, _limits(other, scale, averages, level)[1])
     se = np.sqrt(fit.covariance.variances(rows))
     se = np.where(np.isfinite(found["estimate"]), se, found["se"])
     limits = {side: link.inverse(found[side]) for side in ("lower", "upper")}
@@ -141,7 +141,7 @@ def compare(
     {'N / A': 0.57}
     """
     check_choice("adjust", adjust or "holm", ("tukey", "holm"))
-    index, estimate, rows = grid(fit, variable, by, values, scale)
+    index, estimate, *_ = averages = grid(fit, variable, by, values, scale)
     names = index.get_level_values(-1)
     if (k := names.nunique()) < 2 or not index.is_unique:
         raise DataError(f"Two or more different values of {variable!r} are needed.")
@@ -150,9 +150,10 @@ def compare(
     places = np.arange(len(index)).reshape(-1, k)  # a row for each family of pairs
     a, b = (places[:, side].ravel() for side in np.triu_indices(k, 1))
 
-    def gaps(fit: "Fit", estimate: Array, rows: Array) -> Table:
-        link, eta, slopes = _on_the_line(fit, scale, estimate, rows)
-        at_end = np.isinf(eta[a]) | np.isinf(eta[b])
+    def gaps(fit: "Fit", averages: Averages) -> Table:
+        _, estimate, rows, vague = averages
+        link, eta, slopes = _on_the_line(fit, scale, averages)
+        vague = vague | np.isinf(eta)
         direct = scale == "link" or (fit.link is links.identity and not ratio)
         if direct:
             eta, slopes = estimate, rows
@@ -167,13 +168,11 @@ def compare(
             found |= _differences(fit, link, eta[a], [slopes[a], slopes[b]], found)
             found["estimate"] = estimate[b] - estimate[a]
             found["se"] = np.sqrt(fit.covariance.variances(rows[b] - rows[a]))
-        return found if direct else left_open(found, at_end)
+        return found if direct else left_open(found, vague[a] | vague[b])
 
-    found = gaps(fit, estimate, rows)
+    found = gaps(fit, averages)
     if other := fit.with_one_event:
-        found = borrowed(
-            found, gaps(other, *grid(other, variable, by, values, scale)[1:])
-        )
+        found = borrowed(found, gaps(other, grid(other, variable, by, values, scale)))
     outer = [index.get_level_values(j)[a] for j in range(index.nlevels - 1)]
     pairs = names[b].map(str) + (" / " if ratio else " - ") + names[a].map(str)
     index = pd.MultiIndex.from_arrays([*outer, pairs], names=index.names)
