@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import glmtext as gt
 
@@ -62,7 +62,7 @@ def test_a_level_of_zeros_does_not_narrow_the_other_quasi_poisson_limits():
         fit = gt.glm("y ~ g", data, "poisson", dispersion="pearson")
     rest = gt.glm("y ~ g", data[:8], "poisson", dispersion="pearson")
     ours, theirs = (x.coefficients().iloc[:2, 2:].to_numpy() for x in (fit, rest))
-    assert ours == approx(theirs) and "counts separated rows" in fit.summary()
+    assert ours == approx(theirs) and "fitted exactly" in fit.summary()
     mean, critical = rest.scale / 4, stats.t.ppf(0.975, 6)
     assert fit.means("g").upper["c"] == approx(mean * np.exp(critical))
 
@@ -99,9 +99,48 @@ def test_a_log_binomial_test_holds_its_size_although_many_fits_reach_a_risk_of_1
     assert np.mean(rejected) < 0.07
 
 
-def test_a_mean_risk_under_the_log_link_has_the_limits_of_the_logit():
-    ours, theirs = (two_arms([23, 5], [25, 25], x).means("arm") for x in ("log", None))
-    assert ours.to_numpy() == approx(theirs.to_numpy(), rel=1e-5)
+def test_a_log_binomial_difference_stays_clear_as_a_risk_nears_one():
+    data = {"x": [0, 1, 0], "t": [0, 0, 1], "z": [60, 120, 120], "n": [200] * 3}
+    fit = gt.glm("z ~ x + t", data, "binomial", "log", trials="n")
+    gaps = fit.compare("x", values=[0, 1.3, 2]).iloc[:2]
+    assert gaps.pvalue.tolist() == approx([fit.pvalues["x"]] * 2, rel=0.01)
+    assert ((gaps.lower > 0.3) & (gaps.upper > gaps.estimate)).all()
+
+
+def test_limits_on_the_boundary_reach_zero_at_the_level_of_their_p_value():
+    data = {"g": list("abc") * 3, "x": [0.9, 0.6, 0.3, 0.5, 0.4, 0.4, 0.6, 0.2, 0.8]}
+    data |= {"f": [1, 3, 1, 4, 2, 5, 4, 1, 2], "y": [5, 1, 0, 0, 0, 0, 1, 0, 4]}
+    fit = gt.glm("y ~ g + x", data, "poisson", "identity", frequency="f")
+    assert fit.on_boundary
+    for name, pvalue in fit.pvalues[fit.pvalues > 1e-6].drop("g[T.c]").items():
+        assert fit.conf_int(1 - pvalue).loc[name].abs().min() < 1e-5
+
+
+def test_a_profile_leaves_a_corner_of_the_boundary():
+    x, y = np.arange(4), np.array([4, 6, 5, 8])
+    data = {"g": list("aaaabbbb"), "x": [*x, *x], "y": [*y, 0, 0, 0, 0]}
+    fit = gt.glm("y ~ g + x", data, "poisson", "identity")
+
+    def least(slope):  # the empty level's lowest mean is 0, so its means add up to this
+        def deviance(a):
+            return -2 * stats.poisson.logpmf(y, a + slope * x).sum() + 12 * abs(slope)
+
+        return optimize.minimize_scalar(deviance, bounds=(3, 9)).fun
+
+    limits = fit.conf_int(method="profile").loc["x"]
+    assert [least(b) - least(0) for b in limits] == approx([3.8415] * 2, abs=1e-3)
+
+
+@pytest.mark.parametrize("link", ["log", "identity"])
+def test_a_level_of_zeros_does_not_change_the_quasi_poisson_test_of_another_term(link):
+    rng, g = np.random.default_rng(1), np.arange(60) % 3
+    y = rng.poisson(rng.gamma(9, 3, 60)) * (g > 0)
+    data = pd.DataFrame({"g": g, "t": (np.arange(60) > 29) * (g > 0), "y": y})
+    ours, theirs = (
+        gt.glm("y ~ C(g) + t", d, "poisson", link, dispersion="pearson").drop1()
+        for d in (data, data[g > 0])
+    )
+    assert ours.pvalue["t"] == approx(theirs.pvalue["t"], rel=1e-3)
 
 
 def test_complete_separation_does_not_make_an_average_risk_certain():

@@ -86,7 +86,8 @@ def grid(
     if scale == "response" and fit.likelihood.family.discrete and on_edge:
         for end in fit.likelihood.family.mean_space:  # which the fit only approaches
             estimate[np.abs(estimate - end) < NIL * min(np.nanmax(estimate), 1)] = end
-    return Averages(flattened(index), estimate, table[:, 2:], table[:, 1] > 0.501)
+    vague = table[:, 1].round(9) > 0.5
+    return Averages(flattened(index), estimate, table[:, 2:], vague)
 
 
 def flattened(index: pd.MultiIndex) -> pd.Index:

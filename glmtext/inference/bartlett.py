@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
 
 SLIGHT = 0.05  # an excess, times the root of the df, that raises a size of 5% to 5.5%
+NOTABLE = 0.125  # and one that raises it to about 6.3%
 
 
 def _events(fit: "Fit", eta: Array) -> tuple[Array, Any]:
@@ -58,7 +59,8 @@ def is_sparse(fit: "Fit") -> bool:
     if not fit.likelihood.family.discrete or fit.regression.robust:
         return False
     weight = _events(fit, fit.model.predictors(fit.theta)[0])[0]
-    return not _gain(fit.basis.design, weight) * fit.model.copies**0.5 < SLIGHT / 5
+    gain = _gain(fit.basis.design, weight) * fit.model.copies**0.5
+    return gain > SLIGHT / 5  # a smaller model's weights may make it a few times more
 
 
 def _excess(designs: list[Design], weight: Array, peak: Any, copies: int = 1) -> float:
@@ -99,8 +101,9 @@ def _for_pearson(fit: "Fit", designs: list[Design], weight: Array, skew: Any) ->
     if not fit.pearson_scale > 1:
         return 1.0
     shares = (1 - 1 / fit.pearson_scale) * skew * _variances(designs[1], weight)
+    shares[shares > 1e3] = 0  # rows at an end, which `scale_df` has allowed for
     b = np.average(np.minimum(shares, 1), weights=fit.rows.repeats)
-    matters = b * (designs[1].width - designs[0].width) ** 0.5 > 2.5 * SLIGHT
+    matters = b * (designs[1].width - designs[0].width) ** 0.5 > NOTABLE
     return float(1 + b + b**2) if matters else 1.0
 
 

@@ -14,7 +14,7 @@ from glmtext.fitting.profile import Profile, profile_limit, spanning
 from glmtext.fitting.starts import maximum
 from glmtext.hierarchical.equations import is_linear
 from glmtext.inference.calibration import combined, written_out
-from glmtext.inference.edges import Table, borrowed, lender
+from glmtext.inference.edges import Table, at_wall, borrowed, off_the_wall
 from glmtext.inference.lopsided import Errors, errors_of
 from glmtext.inference.reference import critical_value, f_tail
 from glmtext.messages import DataError, check_choice, listed, near_match
@@ -112,7 +112,7 @@ def _tested(fit: "Fit", part: str, level: float) -> tuple[pd.Index, Table]:
     found = wald(fit, combined(rows, fit.theta) + nonfinite, rows, level, errors)
     if part == "dispersion":  # which the expected information of the mean leaves out
         found["se"] = np.sqrt(fit.observed_covariance.variances(rows)) + abs(nonfinite)
-    other = lender(fit)
+    other = off_the_wall(fit)
     return names, borrowed(found, _tested(other, part, level)[1]) if other else found
 
 
@@ -149,7 +149,7 @@ def contrast(fit: "Fit", weights: Any, level: float = 0.95) -> pd.DataFrame:
     aliased = (weights != 0) @ np.isnan(nonfinite)
     estimate = np.where(aliased, np.nan, rows @ fit.theta + drift)
     found = wald(fit, estimate, rows, level, errors_of(fit, rows))
-    if other := lender(fit):
+    if other := off_the_wall(fit):
         theirs = wald(other, rows @ other.theta, rows, level, errors_of(other, rows))
         found = borrowed(found, theirs)
     return pd.DataFrame(found, index, COLUMNS)
@@ -239,12 +239,12 @@ def _profile(fit: "Fit", j: int) -> tuple[Profile, float, float, float]:
     hold = Hold(fit.dispersions | (fit.estimate.still & ~infinite), row[0])
 
     def afresh(start: Array, hold: Hold, near: Any) -> Any:
-        """At an infinite estimate the weights have vanished, so start elsewhere."""
+        """At an end of the means the weights are 0 or infinite: start elsewhere."""
         plain = Hold(contrast=row[0, : fit.model.width], value=hold.value)
         beta = maximum(fit.model, plain).theta[: fit.model.location]
         return fit.objective.maximise(np.append(beta, start[len(beta) :]), hold)
 
-    maximise = afresh if infinite else fit.objective.maximise
+    maximise = afresh if infinite or at_wall(fit).any() else fit.objective.maximise
     divisor, df = fit.calibration.divisor(row)
     drop = Profile(maximise, best, hold, level_off=bool(fit.terms))
     return drop, float(row[0] @ best.theta), divisor, df

@@ -63,14 +63,6 @@ def ml_dispersion(fit: "Fit") -> float:
     return float(np.exp(log_phi))
 
 
-def scale_df(fit: "Fit") -> int:
-    """The residual df, less those of separated rows, which say nothing of a scale."""
-    if not (fit.estimates_scale and (separation := fit.mean_part.separation)):
-        return fit.df_resid
-    exact = fit.rows.repeats @ (separation.drift(fit.basis.matrix) != 0)
-    return max(fit.df_resid - round(exact) + int(separation.free.sum()), 0)
-
-
 def cautious_scale(fit: "Fit") -> float:
     """The scale behind a GLM's limits and tests: Pearson's, unless that is unsafe.
 

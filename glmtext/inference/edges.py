@@ -3,13 +3,12 @@
 That happens to a level with no events, in separated data, and where a log-binomial
 risk reaches 1. Such a fit takes those means as known, so its errors are too small or
 do not exist. But whatever one event in such a level would rule out, none rules out
-too. So the limits come from a fit that has one, and are stretched by the distance
-between the two estimates.
+too. So a second fit is made with that event, and the more cautious of the two limits
+is given on each side.
 """
 
-from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,11 +23,26 @@ if TYPE_CHECKING:
 Table = dict[str, Array]  # from `wald`
 
 
-def at_wall(fit: "Fit") -> Array:
-    """The rows whose mean reaches an end of its range with finite coefficients."""
+def at_wall(fit: "Fit") -> Any:
+    """The rows, or False, whose mean reaches an end with finite coefficients."""
     if (walls := fit.likelihood.walls) is None:
-        return np.zeros(1, bool)
+        return np.False_
     return walls & (np.abs(moments(fit)[0]) < 1e-7 * fit.likelihood.typical())
+
+
+def _at_an_end(fit: "Fit") -> Any:
+    separation = fit.mean_part.separation
+    return at_wall(fit) | (
+        separation.drift(fit.basis.matrix) != 0 if separation else False
+    )
+
+
+def scale_df(fit: "Fit") -> int:
+    """The residual df, less those of rows at an end, which say nothing of a scale."""
+    if not (fit.estimates_scale and (ended := _at_an_end(fit)).any()):
+        return fit.df_resid
+    spare = 1 - fit.influence()["leverage"].to_numpy()
+    return max(fit.df_resid - round(fit.rows.repeats @ (spare * ended)), 0)
 
 
 def with_one_event(fit: "Fit") -> "Fit | None":
@@ -36,24 +50,25 @@ def with_one_event(fit: "Fit") -> "Fit | None":
 
     A sandwich would see no scatter in those rows, and so still take them as known.
     """
-    rows, separation, ended = fit.likelihood, fit.mean_part.separation, at_wall(fit)
+    rows = fit.likelihood
     plain = isinstance(rows, Exponential) and rows.family.discrete
-    if not (plain and (separation or ended.any())) or fit.regression.robust:
+    if fit.regression.robust or not (plain and (ended := _at_an_end(fit)).any()):
         return None
-    ended = ended | (separation.drift(fit.basis.matrix) != 0 if separation else False)
     events = np.fmax(fit.calibration.covariance.scale, 1)  # which are worth one
     share = events * fit.influence()["leverage"].to_numpy() / rows.precision
     if rows.family.support == "proportion":
         share = np.minimum(share, 0.5)
     y = rows.y + ended * np.where(rows.y == 0, share, -share)
     regression = replace(fit.regression, likelihood=replace(rows, y=y))
-    with suppress(ConvergenceError):
-        other = type(fit)(regression, regression.estimate(), scale_df=fit.scale_df)
-        return (at_wall(other).any() and other.with_one_event) or other
-    return None
+    try:
+        other = type(fit)(regression, regression.estimate())
+    except ConvergenceError:
+        return None
+    vars(other).update(scale_df=fit.scale_df)  # the made-up events add none
+    return off_the_wall(other) or other  # other rows may now have reached it
 
 
-def lender(fit: "Fit") -> "Fit | None":
+def off_the_wall(fit: "Fit") -> "Fit | None":
     """That fit, unless this one has infinite coefficients, whose limits stay open."""
     return None if fit.mean_part.separation else fit.with_one_event
 
@@ -66,15 +81,23 @@ def left_open(found: Table, rows: Array) -> Table:
 
 
 def borrowed(found: Table, other: Table) -> Table:
-    """With limits and tests from the same table for the other fit."""
-    move = found["estimate"] - other["estimate"]
-    agree, known = found["estimate"] * other["estimate"] > 0, ~np.isnan(move)
-    own = {name: x + 0 * found["t"] for name, x in found.items()}  # NaN if it is open
+    """With the more cautious limits and tests, given the same table for the other fit.
+
+    An open row has the other's limits, and those moved to its own estimate.
+    """
+    is_open, move = np.isnan(found["t"]), found["estimate"] - other["estimate"]
+    lower, upper = (
+        np.where(is_open, other[side] + move, found[side])
+        for side in ("lower", "upper")
+    )
+    agree = found["estimate"] * other["estimate"] > 0
     new = {
-        "lower": np.fmin(other["lower"] + np.minimum(move, 0), own["lower"]),
-        "upper": np.fmax(other["upper"] + np.maximum(move, 0), own["upper"]),
-        "pvalue": np.fmax(np.where(agree, other["pvalue"], 1), own["pvalue"]),
-        "t": np.where(abs(own["t"]) < abs(other["t"]), own["t"], other["t"]) * agree,
+        "lower": np.minimum(other["lower"], lower),
+        "upper": np.maximum(other["upper"], upper),
+        "pvalue": np.fmax(np.where(agree, other["pvalue"], 1), found["pvalue"]),
+        "t": np.where(abs(found["t"]) < abs(other["t"]), found["t"], other["t"])
+        * agree,
         "df": other["df"],
     }
-    return found | {name: np.where(known, x, found[name]) for name, x in new.items()}
+    unknown = np.isnan(move)
+    return found | {name: np.where(unknown, found[name], x) for name, x in new.items()}

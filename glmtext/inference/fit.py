@@ -56,10 +56,8 @@ class Fit:
     regression: Regression
     estimate: Estimate
 
-    def __init__(
-        self, regression: Regression, estimate: Estimate, **known: Any
-    ) -> None:
-        vars(self).update(known, regression=regression, estimate=estimate)
+    def __init__(self, regression: Regression, estimate: Estimate) -> None:
+        vars(self).update(regression=regression, estimate=estimate)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A fit is immutable, so {name!r} cannot be set.")
@@ -172,7 +170,6 @@ class Fit:
     aic = property(measures.aic)
     bic = property(measures.bic)
     pearson_scale = lazy(dispersion.pearson_scale)
-    scale_df = lazy(dispersion.scale_df)
     inner_scale = property(dispersion.inner_scale)
     scale = property(dispersion.scale)
     ml_dispersion = lazy(dispersion.ml_dispersion)
@@ -186,6 +183,7 @@ class Fit:
     calibration = lazy(uncertainty.calibration)
     held_maximum = lazy(uncertainty.held_maximum)
     mean_errors = lazy(lopsided.errors_of)
+    scale_df = lazy(edges.scale_df)
     with_one_event = lazy(edges.with_one_event)
     is_sparse = lazy(bartlett.is_sparse)
     mode = lazy(groups.mode)

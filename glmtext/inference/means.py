@@ -23,8 +23,7 @@ def _on_the_line(
 ) -> tuple[links.Link, Array, Array]:
     """A link that maps the averages on to the whole line, and them on its scale."""
     link = fit.likelihood.interval_link
-    chances = fit.likelihood.family.support == "proportion"
-    if link.name not in (("probit", "cloglog") if chances else ("log",)):
+    if link.name not in ("log", "probit", "cloglog"):
         link = fit.likelihood.scale
     link = links.identity if scale == "link" else link
     centre = link.link(averages.estimate)
@@ -176,8 +175,8 @@ def compare(
     outer = [index.get_level_values(j)[a] for j in range(index.nlevels - 1)]
     pairs = names[b].map(str) + (" / " if ratio else " - ") + names[a].map(str)
     index = pd.MultiIndex.from_arrays([*outer, pairs], names=index.names)
-    if scale == "response" and not ratio:
-        widest = np.ptp(fit.likelihood.family.mean_space)
-        found |= {x: np.clip(found[x], -widest, widest) for x in ("lower", "upper")}
+    chances = scale == "response" and fit.likelihood.family.support == "proportion"
+    if chances and not (ratio or np.any(np.abs(found["estimate"]) > 1)):
+        found |= {side: np.clip(found[side], -1, 1) for side in ("lower", "upper")}
     table = pd.DataFrame(found, flattened(index), COLUMNS)
     return exponentiated(table) if ratio else table

@@ -10,7 +10,7 @@ import pandas as pd
 from glmtext.arrays import Array, quiet
 from glmtext.inference.bands import SIDES, Band
 from glmtext.inference.coefficients import COLUMNS
-from glmtext.inference.edges import lender
+from glmtext.inference.edges import off_the_wall
 from glmtext.inference.residuals import response_law
 from glmtext.inference.target import Target
 from glmtext.likelihoods.categories import Ordinal
@@ -101,10 +101,11 @@ def predict_interval(
     check_choice("scale", scale, scales)
     target = Target.of(fit, new, single)
     tables = [_interval(case, scale, single, level) for case in target.cases()]
-    if other := lender(fit):
+    if other := off_the_wall(fit):  # which has the same designs
+        ours = tables[0]
         theirs = _interval(replace(target, fit=other), scale, single, level)
-        estimate, limits = tables[0][0], np.where(np.isnan(theirs), tables[0], theirs)
-        tables[0][2:] = np.minimum(limits[2], estimate), np.maximum(limits[3], estimate)
+        wider = np.c_[[-1, 1]] * (theirs[2:] - ours[2:]) > 0
+        ours[2:] = np.where(wider, theirs[2:], ours[2:])
     values, index = target.labelled(np.array(tables).transpose(2, 0, 1))
     if categories:
         pairs = [index.repeat(categories), list(fit.rows.levels) * len(index)]

@@ -11,7 +11,7 @@ from glmtext.arrays import quiet
 from glmtext.distributions import families
 from glmtext.hierarchical.integrated import FLOOR
 from glmtext.inference.dispersion import is_exact
-from glmtext.inference.edges import at_wall, lender
+from glmtext.inference.edges import at_wall, off_the_wall
 from glmtext.inference.groups import dispersion_matrices, group_dispersion
 from glmtext.inference.report import Summary, number
 from glmtext.likelihoods.student_t import StudentT
@@ -36,8 +36,8 @@ def summary(fit: "Fit") -> Summary:
     title = f"{fit.formula.text}: {name}, {fit.link.name} link"
     tables = [_table(fit, part) for part in fit.regression.bases]
     notes = [*_limits(fit), *_notes(fit), *_random_notes(fit), *boundaries(fit)]
-    if lender(fit):
-        notes.append("The limits and p-values are from a fit with one event changed.")
+    if off_the_wall(fit):
+        notes.append("The limits and p-values allow for one event more or fewer there.")
     elif any(map(_is_lopsided, tables)):
         notes.insert(1, "Some limits are lopsided, because the likelihood is.")
     if fit.terms:
@@ -122,7 +122,7 @@ def _limits(fit: "Fit") -> Iterator[str]:
         law = "t on Satterthwaite's df, at the restricted (REML) dispersions"
     elif (scale := fit.calibration.covariance.scale) > fit.pearson_scale:
         why = "in a small sample from so skewed a law"
-        why = "if it counts separated rows" if fit.scale_df < df else why
+        why = "if it counts rows fitted exactly" if fit.scale_df < df else why
         law += f", and a dispersion of {number(scale)}: Pearson's runs low {why}"
     yield f"95% limits and p-values use {law}."
     counts = rows.family.support == "count"

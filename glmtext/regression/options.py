@@ -181,7 +181,7 @@ def announced(fit: Fit) -> Any:
         warn(
             f"No finite estimate exists for {infinite}: the data are separated, so "
             "that some rows are fitted exactly, as when a level has only zeros. The "
-            "other coefficients stand. For a rough limit, use "
+            "other coefficients stand. For limits, use compare() or, more roughly, "
             'conf_int(method="profile").'
         )
     return fit
