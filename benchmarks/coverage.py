@@ -3,7 +3,8 @@
 python -m benchmarks.coverage [RUNS] [WORD ...]
 
 It runs the designs whose descriptions contain all the words, and rewrites each table
-of the book's coverage page that it has run whole. "rates" and "parts" name the tables.
+of the book's coverage page that it has run whole. The tables are named "rates",
+"parts" and "edges".
 """
 
 import sys
@@ -72,36 +73,21 @@ class Study(NamedTuple):
         }
         return data.assign(y=draws[self.family]())
 
-    def run(self, seed: int) -> list[float]:
+    def run(self, rng: np.random.Generator) -> list[float]:
         """Whether the two intervals cover, and whether the test of t rejects."""
-        data = self.data(np.random.default_rng([zlib.crc32(repr(self).encode()), seed]))
+        data, formula = self.data(rng), "y ~ x + C(t)"
         options: dict[str, Any] = (
             {"trials": "n"} if self.family == "beta_binomial" else {}
         )
-        with warnings.catch_warnings(action="ignore", category=gt.DataWarning):
-            try:
-                if self.terms == "cluster":
-                    fit = gt.glm("y ~ x + C(t)", data, self.family, cluster="g")
-                elif self.groups:
-                    fit = gt.hglm(
-                        f"y ~ x + C(t) + {self.terms}",
-                        data,
-                        self.family,
-                        random="normal",
-                        **options,
-                    )
-                else:
-                    fit = gt.glm("y ~ x + C(t)", data, self.family, **options)
-                limits, pvalue = (
-                    fit.conf_int().loc[["C(t)[T.1]", "x"]],
-                    fit.drop1().pvalue["C(t)"],
-                )
-            except (gt.DataError, gt.ConvergenceError):
-                return [np.nan] * 3
-        return [
-            *((limits.lower <= [0, SLOPE]) & (limits.upper >= [0, SLOPE])),
-            pvalue < 0.05,
-        ]
+        if self.terms == "cluster":
+            fit = gt.glm(formula, data, self.family, cluster="g")
+        elif self.groups:
+            formula += f" + {self.terms}"
+            fit = gt.hglm(formula, data, self.family, random="normal", **options)
+        else:
+            fit = gt.glm(formula, data, self.family, **options)
+        limits = fit.conf_int().loc[["C(t)[T.1]", "x"]]
+        return [*covers(limits, [0, SLOPE]), fit.drop1().pvalue["C(t)"] < 0.05]
 
 
 class Part(NamedTuple):
@@ -117,9 +103,8 @@ class Part(NamedTuple):
         value = (expit if self.part == "zero" else np.exp)(self.intercept)
         return f"{self.rows} rows, {self.part} {value:.1f}, `~ {self.term}`"
 
-    def run(self, seed: int) -> list[float]:
+    def run(self, rng: np.random.Generator) -> list[float]:
         """Whether the intercept's and the term's limits cover, and the mean's too."""
-        rng = np.random.default_rng([zlib.crc32(repr(self).encode()), seed])
         x, phi = rng.normal(size=self.rows), np.exp(self.intercept)
         mu, zero = np.exp(1 + SLOPE * x), self.part == "zero"
         draws = {
@@ -134,16 +119,54 @@ class Part(NamedTuple):
         options: dict[str, Any] = {"dispersion": f"~ {self.term}"}
         if zero:
             options = {"zeros": "inflated", "zero_formula": f"~ {self.term}"}
-        with warnings.catch_warnings(action="ignore", category=gt.DataWarning):
-            try:
-                fit = gt.glm("y ~ x", data, self.family, **options)
-                table = pd.concat([fit.coefficients(self.part)[:2], fit.conf_int()[1:]])
-            except (gt.DataError, gt.ConvergenceError):
-                return [np.nan] * 3
-        truth = [self.intercept, 0, SLOPE]
-        return [*((table.lower <= truth) & (table.upper >= truth))]
+        fit = gt.glm("y ~ x", data, self.family, **options)
+        table = pd.concat([fit.coefficients(self.part)[:2], fit.conf_int()[1:]])
+        return covers(table, [self.intercept, 0, SLOPE])
 
 
+class Edge(NamedTuple):
+    """Independent rows, whose fitted means often reach an end of their range."""
+
+    family: str
+    link: str
+    rows: int
+    levels: int  # of the treatment
+    first: float  # the mean at x = 0
+    last: float  # and at x = 1
+    scale: float = 1  # of quasi-Poisson counts
+
+    def __str__(self) -> str:
+        means = f"{self.link} link, means {self.first} to {self.last}"
+        scale = f", dispersion {self.scale}" * (self.scale != 1)
+        return f"{self.rows} rows, {self.levels} levels, {means}{scale}"
+
+    def run(self, rng: np.random.Generator) -> list[float]:
+        """Whether a comparison and the slope are covered, and the test of t rejects."""
+        link, x = getattr(gt.links, self.link), rng.random(self.rows)
+        first, last = link.link(np.array([self.first, self.last]))
+        mu, excess = link.inverse(first + (last - first) * x), self.scale - 1
+        mu = rng.gamma(mu / excess, excess) if excess else mu
+        y = rng.binomial(1, mu) if self.family == "binomial" else rng.poisson(mu)
+        data = {"x": x, "t": np.arange(self.rows) % self.levels, "y": y}
+        scale = "pearson" if excess else None
+        fit = gt.glm("y ~ x + C(t)", data, self.family, link, dispersion=scale)
+        limits = pd.concat([fit.compare("t", values=[0, 1]), fit.conf_int().loc[["x"]]])
+        return [*covers(limits, [0, last - first]), fit.drop1().pvalue["C(t)"] < 0.05]
+
+
+def covers(limits: pd.DataFrame, truth: list[float]) -> list[float]:
+    """For each row."""
+    return [*((limits.lower <= truth) & (limits.upper >= truth))]
+
+
+EDGES = [
+    Edge("binomial", "log", 80, 2, 0.3, 0.95),
+    Edge("binomial", "identity", 80, 2, 0.02, 0.6),
+    Edge("binomial", "logit", 30, 2, 0.002, 0.998),
+    Edge("poisson", "identity", 30, 2, 0.1, 5),
+    Edge("poisson", "log", 40, 4, 0.7, 1.4, scale=4),
+    Edge("poisson", "log", 60, 12, 4, 6, scale=20),
+]
 PARTS = [
     Part("normal", 20, "dispersion", "x", 0),
     Part("normal", 24, "dispersion", "C(h)", 0),
@@ -189,12 +212,22 @@ STUDIES = [
 ]
 
 
-def outcome(study: Study | Part, runs: int) -> list[str]:
+def trial(study: Study | Part | Edge, seed: int) -> list[float]:
+    """One data set's results, or NaN if it has no fit."""
+    rng = np.random.default_rng([zlib.crc32(repr(study).encode()), seed])
+    with warnings.catch_warnings(action="ignore", category=gt.DataWarning):
+        try:
+            return study.run(rng)
+        except (gt.DataError, gt.ConvergenceError):
+            return [np.nan] * 3
+
+
+def outcome(study: Study | Part | Edge, runs: int) -> list[str]:
     """One row of the table. A figure that misses its aim is in bold."""
-    results = np.array([study.run(seed) for seed in range(runs)], float)
+    results = np.array([trial(study, seed) for seed in range(runs)], float)
     rates = np.nanmean(results, axis=0)
     fine = (rates >= 0.93) & (rates <= 0.98)
-    if isinstance(study, Study):
+    if not isinstance(study, Part):
         fine[2] = rates[2] <= 0.065
     cells = [
         f"{100 * r:.1f}" if ok else f"**{100 * r:.1f}**"
@@ -212,6 +245,7 @@ def outcome(study: Study | Part, runs: int) -> list[str]:
 TABLES: dict[str, tuple[list[Any], list[str]]] = {
     "rates": (STUDIES, ["Covers t", "Covers x", "Size"]),
     "parts": (PARTS, ["Covers intercept", "Covers term", "Covers x"]),
+    "edges": (EDGES, ["Covers difference", "Covers x", "Size"]),
 }
 
 
