@@ -62,8 +62,8 @@ def test_a_level_of_zeros_does_not_narrow_the_other_quasi_poisson_limits():
         fit = gt.glm("y ~ g", data, "poisson", dispersion="pearson")
     rest = gt.glm("y ~ g", data[:8], "poisson", dispersion="pearson")
     ours, theirs = (x.coefficients().iloc[:2, 2:].to_numpy() for x in (fit, rest))
-    assert ours == approx(theirs) and "fitted exactly" in fit.summary()
-    mean, critical = rest.scale / 4, stats.t.ppf(0.975, 6)
+    assert ours == approx(theirs) and "so few events" in fit.summary()
+    mean, critical = rest.cautious_scale / 4, stats.t.ppf(0.975, 6)
     assert fit.means("g").upper["c"] == approx(mean * np.exp(critical))
 
 

@@ -101,9 +101,11 @@ def test_overdispersed_events_count_for_less():
     fit = gt.glm("y ~ g", data, "poisson", dispersion="pearson")
     row = fit.drop1().loc["g"]
     excess = (3 + 1) / (6 * 30 / fit.scale)
-    low = (fit.scale - 1) / 10  # the shortfall of Pearson's scale, at 10 events a level
-    assert row.bartlett == approx((1 + excess + excess**2) * (1 + low + low**2))
-    assert approx(row.deviance / 2 / fit.scale / row.bartlett) == row.F
+    assert row.bartlett == approx(1 + excess + excess**2)
+    scale = fit.scale * (1 + np.mean((fit.scale - 1) / np.array([7, 10, 13])))
+    assert approx(row.deviance / 2 / scale / row.bartlett) == row.F
+    margin = stats.t.ppf(0.975, 3) * np.sqrt(scale / 7)
+    assert fit.conf_int().upper.iloc[0] == approx(np.log(3.5) + margin)
 
 
 @pytest.mark.parametrize("ratio", [False, True])

@@ -9,6 +9,8 @@ That is the exact first-order term for a Poisson factor. For an even chance it i
 third too large. That, and a term in its square, were found by simulation to make up for
 the higher orders. The expected deviance peaks at about one expected event, or one trial
 of an even chance, and falls beyond.
+
+The same variances show how far Pearson's scale runs low, under quasi-likelihood.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
 
 SLIGHT = 0.05  # an excess, times the root of the df, that raises a size of 5% to 5.5%
-NOTABLE = 0.125  # and one that raises it to about 6.3%
+NOTABLE = 0.1  # a shortfall in the scale that raises it to about 6.3%
 
 
 def _events(fit: "Fit", eta: Array) -> tuple[Array, Any]:
@@ -87,24 +89,23 @@ def factor_for_mean(fit: "Fit", smaller: "Submodel", larger: "Submodel") -> floa
     eta = designs[0].predictor(smaller.theta)
     weight, v = _events(fit, eta if smaller.shift is None else eta + smaller.shift)
     binary = fit.likelihood.family.support != "count"
-    factor = _for_events(designs, weight, v, binary, fit.model.copies)
-    return factor * _for_pearson(fit, designs, weight, 1 - 4 * v * binary)
+    return _for_events(designs, weight, v, binary, fit.model.copies)
 
 
-def _for_pearson(fit: "Fit", designs: list[Design], weight: Array, skew: Any) -> float:
-    """The factor by which Pearson's scale runs low if the events come in clumps.
+def factor_for_scale(fit: "Fit", scale: float) -> float:
+    """By which Pearson's `scale` runs low, if a level's events come in a few clumps.
 
     A clump raises its own fitted variance. For a cell of counts, the shortfall is
-    1 - 1 / scale times the variance of the fitted log. For chances, it is `skew` times
-    as much.
+    scale - 1 over the cell's total, and for chances (1 - 2 mu)^2 times as much.
     """
-    if not fit.pearson_scale > 1:
+    if not (scale > 1 and fit.is_sparse):
         return 1.0
-    shares = (1 - 1 / fit.pearson_scale) * skew * _variances(designs[1], weight)
-    shares[shares > 1e3] = 0  # rows at an end, which `scale_df` has allowed for
-    b = np.average(np.minimum(shares, 1), weights=fit.rows.repeats)
-    matters = b * (designs[1].width - designs[0].width) ** 0.5 > NOTABLE
-    return float(1 + b + b**2) if matters else 1.0
+    weight, v = _events(fit, fit.predictors[0])
+    skew = 1 if fit.likelihood.family.support == "count" else 1 - 4 * v
+    unscaled = _variances(fit.basis.design, weight) / max(fit.pearson_scale, 1)
+    count = fit.rows.repeats * (unscaled < 1e3)  # rows at an end are left out
+    b = count @ np.minimum((scale - 1) * skew * unscaled, 1) / count.sum()
+    return float(1 + b) if b > NOTABLE else 1.0
 
 
 def factor_for_formula(smaller: "Fit", larger: "Fit", part: str) -> float:

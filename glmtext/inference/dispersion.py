@@ -7,6 +7,7 @@ import numpy as np
 from glmtext.arrays import quiet
 from glmtext.distributions import families
 from glmtext.fitting.newton import Hold
+from glmtext.inference.bartlett import factor_for_scale
 from glmtext.inference.groups import restricted_limits
 from glmtext.inference.reference import Test, chi2_test, critical_value
 from glmtext.inference.residuals import moments
@@ -70,10 +71,12 @@ def cautious_scale(fit: "Fit") -> float:
     Pearson's statistic depends. So as the skewness goes from 1.4 to 2, which is the
     exponential law's, the likelihood's estimate takes over if it is the larger. It
     gives way again as the residual df go from 25 to 50 times the squared skewness.
+    For counts and proportions, it is raised if some levels have few events or none.
     """
     pearson, family = fit.pearson_scale, fit.likelihood.family
-    if fit.estimates_scale and fit.scale_df < fit.df_resid:
-        return pearson * fit.df_resid / fit.scale_df if fit.scale_df else np.nan
+    if fit.estimates_scale and (family.discrete or fit.scale_df < fit.df_resid):
+        pearson *= fit.df_resid / fit.scale_df if fit.scale_df else np.nan
+        return pearson * factor_for_scale(fit, pearson)
     power = {families.gamma: 2, families.inverse_gaussian: 3}.get(family)
     if not (power and fit.estimates_scale and pearson > 0) or fit.quasi:
         return pearson

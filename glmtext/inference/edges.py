@@ -54,7 +54,7 @@ def with_one_event(fit: "Fit") -> "Fit | None":
     plain = isinstance(rows, Exponential) and rows.family.discrete
     if fit.regression.robust or not (plain and (ended := _at_an_end(fit)).any()):
         return None
-    events = np.fmax(fit.calibration.covariance.scale, 1)  # which are worth one
+    events = np.fmax(fit.cautious_scale, 1)  # which are worth one
     share = events * fit.influence()["leverage"].to_numpy() / rows.precision
     if rows.family.support == "proportion":
         share = np.minimum(share, 0.5)
@@ -64,7 +64,8 @@ def with_one_event(fit: "Fit") -> "Fit | None":
         other = type(fit)(regression, regression.estimate())
     except ConvergenceError:
         return None
-    vars(other).update(scale_df=fit.scale_df)  # the made-up events add none
+    # The made-up events say nothing of the scale.
+    vars(other).update(scale_df=fit.scale_df, cautious_scale=fit.cautious_scale)
     return off_the_wall(other) or other  # other rows may now have reached it
 
 

@@ -170,6 +170,7 @@ class Fit:
     aic = property(measures.aic)
     bic = property(measures.bic)
     pearson_scale = lazy(dispersion.pearson_scale)
+    cautious_scale = lazy(dispersion.cautious_scale)
     inner_scale = property(dispersion.inner_scale)
     scale = property(dispersion.scale)
     ml_dispersion = lazy(dispersion.ml_dispersion)

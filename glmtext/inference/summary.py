@@ -120,9 +120,9 @@ def _limits(fit: "Fit") -> Iterator[str]:
     law = "t on the residual df" if fit.estimates_scale else "the normal law"
     if fit.dispersions.any():
         law = "t on Satterthwaite's df, at the restricted (REML) dispersions"
-    elif (scale := fit.calibration.covariance.scale) > fit.pearson_scale:
+    elif (scale := fit.cautious_scale) > fit.pearson_scale:
         why = "in a small sample from so skewed a law"
-        why = "if it counts rows fitted exactly" if fit.scale_df < df else why
+        why = "with so few events" if rows.family.discrete else why
         law += f", and a dispersion of {number(scale)}: Pearson's runs low {why}"
     yield f"95% limits and p-values use {law}."
     counts = rows.family.support == "count"

@@ -21,7 +21,6 @@ from glmtext.inference.calibration import (
     Jackknife,
     Satterthwaite,
 )
-from glmtext.inference.dispersion import cautious_scale
 from glmtext.inference.sandwich import Omissions, sandwich
 from glmtext.messages import ConvergenceError
 
@@ -68,7 +67,7 @@ def calibration(fit: "Fit") -> Calibration:
     if estimated and regression.informative and not regression.robust:
         return _satterthwaite(fit)
     df = fit.scale_df if estimated or fit.estimates_scale else np.inf
-    errors = fit.covariance._replace(scale=cautious_scale(fit))
+    errors = fit.covariance._replace(scale=fit.cautious_scale)
     if fit.cluster:
         df = len(fit.rows.groups[fit.cluster].categories) - 1
     if fit.cluster and not fit.cov_type:
