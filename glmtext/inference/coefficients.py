@@ -45,9 +45,8 @@ def bse(fit: "Fit") -> pd.Series:
 def tvalues(fit: "Fit") -> pd.Series:
     """The statistics behind `pvalues`."""
     names, found = _tested(fit, "mean", 0.95)
-    return pd.Series(
-        found["t"], names, name="t" if fit.calibration.df < np.inf else "z"
-    )
+    name = "t" if fit.calibration.df < np.inf else "z"
+    return pd.Series(found["t"], names, name=name)
 
 
 def wald(
@@ -83,7 +82,7 @@ def coefficients(
     allow for any dispersion having been estimated, by Student's t on `df`. Those
     of a dispersion formula are centred near its restricted estimates. For an inflation,
     or a skewed response whose weights vary, a limit is lengthened where the likelihood
-    flattens.
+    flattens. If a fitted mean is 0 or a risk is 1, they allow for an event there.
 
     Parameters
     ----------

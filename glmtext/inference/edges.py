@@ -2,9 +2,9 @@
 
 That happens to a level with no events, in separated data, and where a log-binomial
 risk reaches 1. Such a fit takes those means as known, so its errors are too small or
-do not exist. But whatever one event in such a level would rule out, none rules out
-too. So a second fit is made with that event, and the more cautious of the two limits
-is given on each side.
+do not exist. But a mean that is too high to explain one event is too high for none. So
+a second fit is made with one event there, and the more cautious of the two limits is
+given on each side.
 """
 
 from dataclasses import replace
@@ -32,9 +32,8 @@ def at_wall(fit: "Fit") -> Any:
 
 def _at_an_end(fit: "Fit") -> Any:
     separation = fit.mean_part.separation
-    return at_wall(fit) | (
-        separation.drift(fit.basis.matrix) != 0 if separation else False
-    )
+    drift = separation.drift(fit.basis.matrix) if separation else 0
+    return at_wall(fit) | (drift != 0)
 
 
 def scale_df(fit: "Fit") -> int:
@@ -96,8 +95,7 @@ def borrowed(found: Table, other: Table) -> Table:
         "lower": np.minimum(other["lower"], lower),
         "upper": np.maximum(other["upper"], upper),
         "pvalue": np.fmax(np.where(agree, other["pvalue"], 1), found["pvalue"]),
-        "t": np.where(abs(found["t"]) < abs(other["t"]), found["t"], other["t"])
-        * agree,
+        "t": np.copysign(np.fmin(abs(found["t"]), abs(other["t"])), other["t"]) * agree,
         "df": other["df"],
     }
     unknown = np.isnan(move)
