@@ -163,5 +163,4 @@ def held_maximum(fit: "Fit") -> Point:
     if not fit.dispersions.any():
         return fit.estimate.point
     hold = Hold(fit.dispersions | fit.estimate.still)
-    near = fit.estimate.point if fit.regression.method == "ml" else None
-    return fit.objective.maximise(fit.calibration.theta, hold, near)
+    return fit.objective.maximise(fit.calibration.theta, hold)
