@@ -11,7 +11,7 @@ from glmtext.inference.averages import Averages, flattened, grid
 from glmtext.inference.coefficients import COLUMNS, exponentiated, wald
 from glmtext.inference.edges import Table, borrowed, left_open
 from glmtext.inference.lopsided import errors_of
-from glmtext.inference.multiplicity import allow_for_all
+from glmtext.inference.multiplicity import allow_for_all, lengthen
 from glmtext.messages import DataError, check_choice
 
 if TYPE_CHECKING:
@@ -37,10 +37,7 @@ def _limits(
     link, centre, gradient = _on_the_line(fit, scale, averages)
     found = wald(fit, centre, gradient, level)
     if fit.terms and link is links.log:
-        skew = fit.calibration.skew(gradient, level)
-        for side, growth in zip(("lower", "upper"), skew, strict=True):
-            more = (found[side] - centre) * (growth - 1)
-            found[side] += np.where(np.isfinite(more), more, 0)
+        lengthen(found, *fit.calibration.skew(gradient, level))
     return link, left_open(found, averages.vague)
 
 

@@ -24,9 +24,14 @@ def allow_for_all(found: dict[str, Array], how: str, k: int, level: float) -> No
         raised = np.maximum.accumulate(np.sort(p) * np.arange(count, 0, -1), axis=1)
         pvalue = np.take_along_axis(raised, np.argsort(np.argsort(p)), 1).ravel()
     found["pvalue"] = np.minimum(pvalue, 1)
-    growth = critical / stdtrit(df, (1 + level) / 2) - 1
-    for side in ("lower", "upper"):
-        more = (found[side] - found["estimate"]) * growth
+    growth = critical / stdtrit(df, (1 + level) / 2)
+    lengthen(found, growth, growth)
+
+
+def lengthen(found: dict[str, Array], below: Array, above: Array) -> None:
+    """Multiply the finite margins by these factors, in place."""
+    for side, growth in (("lower", below), ("upper", above)):
+        more = (found[side] - found["estimate"]) * (growth - 1)
         found[side] = found[side] + np.where(np.isfinite(more), more, 0)
 
 

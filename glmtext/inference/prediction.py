@@ -104,7 +104,7 @@ def predict_interval(
     if other := off_the_wall(fit):  # which has the same designs
         ours = tables[0]
         theirs = _interval(replace(target, fit=other), scale, single, level)
-        wider = np.c_[[-1, 1]] * (theirs[2:] - ours[2:]) > 0
+        wider = np.c_[[*SIDES]] * (theirs[2:] - ours[2:]) > 0
         ours[2:] = np.where(wider, theirs[2:], ours[2:])
     values, index = target.labelled(np.array(tables).transpose(2, 0, 1))
     if categories:
