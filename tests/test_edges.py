@@ -84,6 +84,7 @@ def test_a_level_of_zeros_does_not_narrow_the_other_quasi_poisson_limits():
     rest = gt.glm("y ~ g", data[:8], "poisson", dispersion="pearson")
     ours, theirs = (x.coefficients().iloc[:2, 2:].to_numpy() for x in (fit, rest))
     assert ours == approx(theirs) and "so few events" in fit.summary()
+    assert "t on 6 df" in fit.summary() and fit.df_resid == 9
     mean, critical = rest.cautious_scale / 4, stats.t.ppf(0.975, 6)
     assert fit.means("g").upper["c"] == approx(mean * np.exp(critical))
 

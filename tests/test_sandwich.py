@@ -10,7 +10,7 @@ from pytest import approx
 from scipy import stats
 
 import glmtext as gt
-from glmtext.inference import jackknife, sandwich
+from glmtext.inference import sandwich
 
 KINDS = [{"cov_type": kind} for kind in ("HC0", "HC1", "HC3")]
 KINDS += [{"cluster": "b", "cov_type": "HC0"}]
@@ -295,8 +295,7 @@ def test_coefficients_of_single_clusters_are_absorbed(family, terms, monkeypatch
 
     fit, absorbed = results()
     assert len(fit.covariance.square) < 6 and np.isfinite(absorbed[:-1]).sum() > 70
-    for module in (sandwich, jackknife):
-        monkeypatch.setattr(module, "within", lambda fit, x: (fit.model, x, None))
+    monkeypatch.setattr(sandwich, "within", lambda fit, x: (fit.model, x, None))
     assert absorbed == approx(results()[1], rel=1e-4, abs=1e-6, nan_ok=True)
 
 

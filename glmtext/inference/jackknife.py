@@ -8,7 +8,7 @@ from scipy.linalg import eigvalsh
 
 from glmtext.arrays import Array, quiet
 from glmtext.inference.calibration import Calibration, Covariance, squares
-from glmtext.inference.sandwich import Sandwich, clusters, within
+from glmtext.inference.sandwich import Sandwich, clusters
 from glmtext.messages import warn
 
 if TYPE_CHECKING:
@@ -40,14 +40,14 @@ class Jackknife(Calibration):
     def errors(self, rows: Any) -> tuple[Array, Any]:
         """NaN for a combination that rests on a single cluster."""
         usual = Covariance(self.covariance.information).variances(rows)
-        own, unseen = rows, 0.0
+        own, unseen = self.covariance.along(rows), 0.0
         if self.covariance.axes is not None:
-            own = self.covariance.along(rows)
-            unseen = usual - np.sum(own**2, axis=1)
+            unseen = usual - np.sum(own.dense**2, axis=0)
         blind = unseen + squares(own, self.blind_spots) > MOST_UNSEEN * usual
         if blind.any():
             warn(ONE_CLUSTER)
-        return np.where(blind, np.nan, super().errors(rows)[0]), self.df
+        variances = np.abs(own.quadratic(self.covariance.square))
+        return np.where(blind, np.nan, np.sqrt(variances)), self.df
 
     def joint(self, rows: Array) -> tuple[Array, float]:
         """Few clusters give a noisy matrix, whose inverse would inflate the statistic.
@@ -57,7 +57,7 @@ class Jackknife(Calibration):
         matrix is 0 if some part of the test rests on a single cluster.
         """
         model, q = Covariance(self.covariance.information).matrix(rows), len(rows)
-        own = self.covariance.along(rows)
+        own = self.covariance.along(rows).toarray()
         steps, spots = self.steps @ own.T, self.blind_spots @ own.T
         unseen = 0 if self.covariance.axes is None else model - own @ own.T
         if eigvalsh(unseen + spots.T @ spots, model)[-1] > MOST_UNSEEN:
@@ -82,7 +82,7 @@ class Omissions:
 
     def __init__(self, fit: "Fit") -> None:
         whole, d = fit.covariance.information, fit.model.derivatives(fit.theta)
-        self.model, self.information, _ = within(fit, whole)
+        self.model, self.information = fit.covariance.reduced
         self.groups, self.p = clusters(fit), len(self.information)
         self.score, self.weight = d.score, d.weight
         if len(whole) == fit.model.location and d.expected is not None:

@@ -12,11 +12,7 @@ import numpy as np
 from glmtext.algebra.design import Design
 from glmtext.arrays import Array
 from glmtext.distributions import families, links
-from glmtext.inference.calibration import (
-    Satterthwaite,
-    combined,
-    written_out,
-)
+from glmtext.inference.calibration import Satterthwaite, combined, written_out
 from glmtext.inference.reference import critical_value
 from glmtext.likelihoods.student_t import StudentT
 

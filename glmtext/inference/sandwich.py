@@ -24,23 +24,23 @@ class Sandwich(Covariance):
 
     square: Array
     axes: Array | None = None
+    reduced: Any = None  # with clusters, the model and its information along those
 
-    def along(self, rows: Any) -> Array:
+    def along(self, rows: Any) -> Any:
         """The combinations, in the coordinates of `square`."""
-        if self.axes is None:
-            return written_out(rows, len(self.square))
-        return np.array([combined(rows, axis) for axis in self.axes]).T
+        if self.axes is not None:
+            return Design(np.array([combined(rows, axis) for axis in self.axes]))
+        coded = isinstance(rows, Design)  # which may be too wide to write out
+        return rows if coded else Design(written_out(rows, len(self.square)).T)
 
     def matrix(self, rows: Any) -> Array:
         """Between the combinations."""
-        rows = self.along(rows)
+        rows = written_out(self.along(rows), len(self.square))
         return rows @ self.square @ rows.T
 
     def variances(self, rows: Any) -> Array:
         """Of each combination, which may be 0 but for rounding."""
-        if self.axes is not None or not isinstance(rows, Design):
-            rows = Design(self.along(rows).T)
-        return np.abs(rows.quadratic(self.square))
+        return np.abs(self.along(rows).quadratic(self.square))
 
 
 def sandwich(fit: "Fit", information: Gram) -> Sandwich:
@@ -50,7 +50,8 @@ def sandwich(fit: "Fit", information: Gram) -> Sandwich:
         totals = model.scores(fit.model.derivatives(fit.theta).score, groups)
         half = bread.solve(totals[: len(bread)])
         square = half @ half.T * groups.size / (groups.size - 1)
-        return Sandwich(information, fit.pearson_scale, square=square, axes=axes)
+        own: Any = {"square": square, "axes": axes, "reduced": (model, bread)}
+        return Sandwich(information, fit.pearson_scale, **own)
     check_size(p := len(information))
     count = fit.rows.repeats * (fit.nobs / fit.df_resid if fit.cov_type == "HC1" else 1)
     if fit.cov_type == "HC3":

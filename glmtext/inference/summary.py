@@ -124,6 +124,8 @@ def _limits(fit: "Fit") -> Iterator[str]:
         yield f"Sandwich standard errors {kind}. 95% limits and p-values use {source}."
         return
     law = "t on the residual df" if fit.estimates_scale else "the normal law"
+    if fit.scale_df < df:
+        law = f"t on {fit.scale_df} df (rows fitted exactly give none)"
     if fit.dispersions.any():
         law = "t on Satterthwaite's df, at the restricted (REML) dispersions"
     elif (scale := fit.cautious_scale) > fit.pearson_scale:

@@ -125,12 +125,8 @@ def effects_qq(fit: Any, term: str | None = None, *, ax: Axes | None = None) -> 
     >>> effects_qq(fit).get_ylabel()
     'Effect of Batch'
     """
-    table, ranks = _ranked(fit, term, ["estimate"])
-    if isinstance(fit, OneWayFit) and not fit.rows.groups:  # a row may stand for many
-        each, ranks = fit.group_table(None)["estimate"], spaced_ranks(fit.n_groups)
-        order = each.to_numpy().argsort()
-        ends = fit.rows.repeats[order].cumsum()
-        table = each.iloc[order[ends.searchsorted(ranks, "right")]].to_frame()
+    tallied = isinstance(fit, OneWayFit) and not fit.rows.groups
+    table, ranks = _ranked(fit, term, ["estimate"], fit.rows.repeats if tallied else 1)
     ax = axes(ax, "Normal quantile", f"Effect of {term or table.index.name or 'group'}")
     x, y = quantiles(ranks[-1] + 1), table["estimate"].to_numpy()
     scatter(ax, x, y)
@@ -145,13 +141,22 @@ def chosen(term: str | None, terms: Any) -> str:
     return term or next(iter(terms))
 
 
-def _ranked(fit: Any, term: str | None, columns: list[str]) -> tuple[pd.DataFrame, Any]:
-    """The groups to draw, in order of the first column, and their ranks."""
-    table: Any = fit if isinstance(fit, pd.DataFrame) else getattr(fit, "groups", [])
-    if isinstance(fit, HGLMFit):
+def _ranked(
+    fit: Any, term: str | None, columns: list[str], counts: Any = 1
+) -> tuple[pd.DataFrame, Any]:
+    """The groups to draw, in order of the first column, and their ranks.
+
+    `counts` says how many groups each row of the table stands for.
+    """
+    table: Any = fit if isinstance(fit, pd.DataFrame) else []
+    if isinstance(fit, OneWayFit):
+        table = fit.groups if "lower" in columns else fit.group_table(None)
+    elif isinstance(fit, HGLMFit):
         table = fit.random_effects[chosen(term, fit.random_effects)]
     if not len(table) or not set(columns) <= set(table):
         needs = f"a oneway fit, or a table of groups with columns {', '.join(columns)}"
         raise ValueError(f"This plot needs {needs}.")
-    ranks = spaced_ranks(len(table))
-    return table[columns].sort_values(columns[0], kind="stable").iloc[ranks], ranks
+    order = table[columns[0]].to_numpy().argsort(kind="stable")
+    ends = np.broadcast_to(counts, len(table))[order].cumsum()
+    ranks = spaced_ranks(int(ends[-1]))
+    return table[columns].iloc[order[ends.searchsorted(ranks, "right")]], ranks
