@@ -5,10 +5,13 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.special import expit
 
 import glmtext as gt
+from glmtext.algebra import design
 from glmtext.data import coding
+from glmtext.hierarchical import linear
 
 close = np.testing.assert_allclose
 
@@ -299,3 +302,24 @@ def test_a_hierarchy_starts_near_its_maximum(terms):
         for theta in (fit.regression._guess[0], fit.theta)
     )
     close(first, last, rtol=0.3)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("normal ~ x + h + (x|b)", {"method": "reml"}),
+        ("normal ~ x + h + (1|b) + (1|a)", {}),
+        ("normal ~ h + (1|b) + (1|k)", {"method": "reml", "dispersion": "~ x"}),
+        ("poisson ~ h + (1|b)", {"family": "poisson", "method": "eql"}),
+        ("binomial ~ h + (1|b) + (1|k)", {"family": "binomial", "random": "normal"}),
+    ],
+)
+def test_a_sparse_table_of_levels_by_groups(data, formula, options, monkeypatch):
+    data = data.assign(h=pd.Categorical(np.arange(len(data)) % 40))
+    dense = gt.hglm(formula, data, **options)
+    wanted = [*results(dense, data[:3]), dense.conf_int()]
+    monkeypatch.setattr(design, "CELLS", 0)
+    monkeypatch.setattr(linear, "ROWS", 40)  # so that beta's errors come in blocks
+    fit = gt.hglm(formula, data, **options)
+    assert sparse.issparse(fit.basis.design.by_level(fit.terms[0].factor, data.x))
+    assert_same([*results(fit, data[:3]), fit.conf_int()], wanted)

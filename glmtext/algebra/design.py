@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from glmtext.algebra.gram import Gram, Layer, check_size, dense_array
+from glmtext.algebra.gram import Gram, Layer, check_size, dense_array, joined
 from glmtext.arrays import Array, runs, spans
 
 BLOCK = 4096  # rows of X that stay in the processor's cache
 STRIP = 128
+CELLS = 2_000_000  # a table of levels by levels with no more than this is written out
 
 
 def _product(a: Array, b: Array) -> Array:
@@ -83,6 +84,18 @@ class Factor:
             return self
         codes = np.maximum(np.cumsum(keep) - 1, 0)[self.codes]
         return Factor(codes, int(keep.sum()), self.times(keep[self.codes] * 1.0))
+
+
+def _table(down: Factor, across: Factor, weight: Array, dense: bool) -> Any:
+    """Sums of the second factor's entries times the weights, by pair of levels."""
+    entries, shape = across.times(weight), (down.size, across.size)
+    if dense:
+        cell = down.codes * across.size + across.codes
+        return np.bincount(cell, entries, down.size * across.size).reshape(shape)
+    from scipy import sparse
+
+    cells = down.codes.astype(np.int32), across.codes.astype(np.int32)
+    return sparse.csr_array((entries, cells), shape)
 
 
 #: The factors to eliminate, innermost first, each with its parents in the later ones.
@@ -188,7 +201,7 @@ class Design:
             diagonal, *links = (
                 np.bincount(factor.codes, w, factor.size) for w in later
             )
-            place, cross = self.slices[index], rest._by_level(factor, weight)
+            place, cross = self.slices[index], rest.by_level(factor, weight)
             layers.append(Layer(place, self.chain[index], diagonal, links, cross))
         return Gram(square, tuple(layers))
 
@@ -204,16 +217,16 @@ class Design:
             square[:p, :p] += _product(scaled, scaled if symmetric else block)
         for k, (factor, own) in enumerate(zip(self.factors, self.slices, strict=True)):
             before = Design(self.dense, self.factors[:k])
-            cross = dense_array(before._by_level(factor, weight))
+            cross = dense_array(before.by_level(factor, weight))
             square[: own.start, own], square[own, : own.start] = cross.T, cross
             np.fill_diagonal(square[own, own], factor.squares(weight))
         return square
 
-    def cross(self, other: "Design", weight: Array, total: Any = None) -> Array:
-        """X'WZ for another design Z, added to any `total` in place."""
-        total = np.zeros((self.width, other.width)) if total is None else total
+    def cross(self, other: "Design", weight: Array) -> Array:
+        """X'WZ for another design Z."""
         if other is self:
-            return np.add(total, self.square(weight), out=total)
+            return self.square(weight)
+        total = np.zeros((self.width, other.width))
         for j, z in enumerate(other.dense):
             total[:, j] += self.transpose(weight * z)
         for factor, at in zip(other.factors, other.slices, strict=True):
@@ -225,24 +238,13 @@ class Design:
                 np.add.at(total, cells, coded.times(own))
         return total
 
-    def _by_level(self, factor: Factor, weight: Array) -> Any:
+    def by_level(self, factor: Factor, weight: Array) -> Any:
         """Z'WX for one more factor Z: sparse, if most of it must be zero."""
         weight, size = factor.times(weight), factor.size
         sums = [np.bincount(factor.codes, weight * x, size) for x in self.dense]
-        blocks = [np.array(sums).reshape(-1, size).T]
-        if size * (self.width - len(self.dense)) <= max(2 * len(self), 2_000_000):
-            for other in self.factors:
-                cell = factor.codes * other.size + other.codes
-                table = np.bincount(cell, other.times(weight), size * other.size)
-                blocks.append(table.reshape(size, other.size))
-            return np.hstack(blocks) if self.factors else blocks[0]
-        from scipy import sparse
-
-        for other in self.factors:
-            cell = factor.codes.astype(np.int32), other.codes.astype(np.int32)
-            entries = other.times(weight), cell
-            blocks.append(sparse.csr_array(entries, (size, other.size)))
-        return sparse.hstack([sparse.csr_array(b) for b in blocks], format="csr")
+        narrow = size * (self.width - len(self.dense)) <= max(2 * len(self), CELLS)
+        tables = [_table(factor, other, weight, narrow) for other in self.factors]
+        return joined("hstack", [np.array(sums).reshape(-1, size).T, *tables])
 
     def against(self, table: Array, codes: Array) -> Array:
         """For each row i, x_i . table[codes[i]]."""

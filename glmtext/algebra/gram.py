@@ -50,6 +50,17 @@ def dense_array(matrix: Any) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def joined(how: str, blocks: list[Any]) -> Any:
+    """The "hstack" or "vstack" of some matrices, which is sparse if any of them is."""
+    if len(blocks) == 1:
+        return blocks[0]
+    if all(isinstance(block, np.ndarray) for block in blocks):
+        return getattr(np, how)(blocks)
+    from scipy import sparse
+
+    return getattr(sparse, how)([sparse.csr_array(b) for b in blocks], format="csr")
+
+
 def positive_power(matrix: Array, power: int, noise: float = 0.0) -> Array:
     """Symmetric matrices (1) or their inverses (-1), with eigenvalues made positive.
 
@@ -226,27 +237,39 @@ class Gram:
         half = np.linalg.inv(root)
         return half @ half.T
 
-    def solve(self, right: Array) -> Array:
-        """H^-1 right, for a vector or a matrix."""
-        layers, found = self.eliminated.layers, np.array(right, float)
-        rest, parts = found[self.rest], [found[layer.place] for layer in layers]
+    def _forward(self, right: Any) -> tuple[list[Any], Array]:
+        """L^-1 right: the rows of each layer, and those of the rest."""
+        layers, rest = self.eliminated.layers, dense_array(right[self.rest])
+        parts = [right[layer.place] for layer in layers]
         for k, layer in enumerate(layers):
-            rest -= layer.cross.T @ parts[k]
+            rest = rest - dense_array(layer.cross.T @ parts[k])
             for j, parent in enumerate(layer.parents, k + 1):
                 share = _scaled(parts[k], layer.links[j - k - 1])
-                parts[j] -= _to_parents(parent, len(parts[j]), share)
-            np.divide(parts[k].T, layer.diagonal, out=parts[k].T)
+                parts[j] = parts[j] - _to_parents(parent, parts[j].shape[0], share)
+        return parts, rest
+
+    def quadratic(self, edge: Any) -> Array:
+        """edge' H^-1 edge, for a dense or sparse matrix."""
+        parts, rest = self._forward(edge)
+        total = rest.T @ self._rest_inverse @ rest if len(rest) else 0
+        for part, layer in zip(parts, self.eliminated.layers, strict=True):
+            total += dense_array(part.T @ _scaled(part, 1 / layer.diagonal))
+        return np.asarray(total)
+
+    def solve(self, right: Array) -> Array:
+        """H^-1 right, for a vector or a matrix."""
+        layers, (parts, rest) = self.eliminated.layers, self._forward(right)
         if len(rest) and right.ndim == 1:
-            found[self.rest] = rest = lapack.dpotrs(self.eliminated.square, rest)[0]
+            rest = lapack.dpotrs(self.eliminated.square, rest)[0]
         elif len(rest):  # scipy's threads would fight numpy's
-            found[self.rest] = rest = self._rest_inverse @ rest
+            rest = self._rest_inverse @ rest
         for k, layer in reversed(list(enumerate(layers))):
+            parts[k] = _scaled(parts[k], 1 / layer.diagonal)
             parts[k] -= layer.cross @ rest if len(rest) else 0
             for j, parent in enumerate(layer.parents):
-                parts[k] -= _scaled(
-                    parts[k + 1 + j].T.take(parent, -1).T, layer.links[j]
-                )
-        return found
+                above = parts[k + 1 + j].T.take(parent, -1).T
+                parts[k] -= _scaled(above, layer.links[j])
+        return self._joined(parts, rest) if layers else rest
 
     @cached_property
     def inverse(self) -> "Gram":

@@ -28,7 +28,8 @@ def compressed(
     table[-1] -= rows.shifted(np.asarray(sum(model.known)))
     if np.any(rows.precision != 1):
         table *= np.sqrt(rows.precision)
-    between = _sweep(table, k, cells)
+    sizes = [cells.sums(x * x) for x in table[:k]]
+    between = [_sweep(table, j, cells, size) for j, size in enumerate(sizes)]
     within = np.pad(_triangle(table[k:-1], table[-1]), [(k, 0), (0, 0)])
     table = np.hstack([*between, within])
     source = np.append(np.tile(cells.example, k), np.zeros(within.shape[1], np.intp))
@@ -42,22 +43,21 @@ def compressed(
     return Model.of(rows, mean=Design(table[k:-1])), fewer
 
 
-def _sweep(table: Array, k: int, cells: Factor) -> list[Array]:
-    """Regress the first k variables out of the later ones in each cell, in place.
+def _sweep(table: Array, j: int, cells: Factor, size: Array) -> Array:
+    """Regress variable j out of the later ones in each cell, in place.
 
-    Returns every variable's components along each of those k directions.
+    Returns every variable's component in its direction. It is left out of a cell in
+    which it is only the rounding error of its first `size`.
     """
-    sizes, components = [cells.sums(z * z) for z in table[:k]], []
-    for j, z in enumerate(table[:k]):
-        along = replace(cells, values=None if not j and np.all(z == 1) else z)
-        sums = np.array([along.sums(x) for x in table[j:]])
-        inverse = np.where(sums[0] > 1e-20 * sizes[j], 1 / sums[0], 0)
-        slopes = sums[1:] * inverse
-        for at in runs(len(z)):
-            fitted = along.take(at).times(slopes.take(cells.codes[at], axis=1))
-            table[j + 1 :, at] -= fitted
-        components.append(np.pad(sums * np.sqrt(inverse), [(j, 0), (0, 0)]))
-    return components
+    along = replace(cells, values=None if not j and np.all(table[0] == 1) else table[j])
+    sums = np.zeros((len(table), cells.size))
+    for total, x in zip(sums[j:], table[j:], strict=True):
+        total += along.sums(x)
+    inverse = np.where(sums[j] > 1e-20 * size, 1 / sums[j], 0)
+    slopes = sums[j + 1 :] * inverse
+    for at in runs(len(cells.codes)):
+        table[j + 1 :, at] -= along.take(at).times(slopes.take(cells.codes[at], axis=1))
+    return sums * np.sqrt(inverse)
 
 
 def _triangle(x: Array, y: Array) -> Array:
@@ -68,5 +68,5 @@ def _triangle(x: Array, y: Array) -> Array:
     root, vectors = np.sqrt(values[values > 1e-13]), vectors[:, values > 1e-13]
     back = vectors / size / root
     effects = back.T @ (x @ y)
-    last = [*effects, np.linalg.norm(y - (back @ effects) @ x)]
+    last = [*effects, np.linalg.norm((back @ effects) @ x - y)]
     return np.vstack([np.pad(vectors * size * root, [(0, 0), (0, 1)]), last])

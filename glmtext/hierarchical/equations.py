@@ -70,7 +70,7 @@ def solve_equations(rows: Model, prior: Prior, start: Array, slack: float = 0) -
         )
 
     if is_linear(rows):  # one step is exact
-        point = augmented(start)
+        point = augmented(start)._replace(safe=None)
         return point.moved(point.information.solve(point.score))
     point = irls(augmented, start)
     if point.safe and not point.information.is_positive():  # a shoulder, and no peak

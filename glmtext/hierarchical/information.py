@@ -5,12 +5,13 @@ same formulas with weights of their own.
 """
 
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 
 from glmtext.algebra.design import Design
-from glmtext.algebra.gram import Gram
-from glmtext.arrays import ROWS, Array, runs
+from glmtext.algebra.gram import Gram, dense_array, joined
+from glmtext.arrays import Array
 from glmtext.fitting.model import Model
 from glmtext.fitting.newton import Point
 from glmtext.hierarchical.prior import Prior
@@ -19,35 +20,34 @@ from glmtext.likelihoods.base import Weights
 
 def average_information(
     model: Model, prior: Prior, gram: Gram, weights: Weights, v: Array, penalty: Array
-) -> tuple[Array, Array]:
+) -> tuple[Array, Any]:
     """X'V^-1 X for beta, and the mean of observed and expected for the dispersions.
 
-    `gram` is the matrix H of the equations for v. Also returns the `pull` of each
-    parameter: minus the derivative of their solution.
+    `gram` is the matrix H of the equations for v. Also returns its `edge`, the
+    information between v and each parameter, which is sparse if X has a large factor.
+    H^-1 edge is the pull: minus the derivative of their solution.
     """
     z, width, p, k = prior.design, model.width, model.location, model.places[0].stop
-    slopes = prior.each("slope", v) * prior.repeated(prior.phi)
-    cross = np.zeros((width + len(prior.s), z.width))  # of v with each parameter
-    for j, (design, at) in enumerate(zip(model.designs, model.places, strict=True)):
-        design.cross(z, model.counted(weights[0, j]), cross[at])
-    for spread, _, at, own in prior.parts:
-        cross[own, at] = -spread.cross(slopes[at].reshape(len(spread.sd), -1))
-    information = np.zeros((len(cross), len(cross)))
-    information[width:, width:] = cross[width:] / penalty @ cross[width:].T
-    # To save memory, a few rows of `cross` at a time give way to their pulls.
-    for at in runs(len(cross), max(len(cross) // 8, 1 + 8 * ROWS // z.width)):
-        pull, later = gram.solve(cross[at].T), slice(at.start, None)
-        information[later, at] -= cross[later] @ pull
-        information[at, later], cross[at] = information[later, at].T, pull.T
-    pull = cross.T
-    information[p:, p:] /= 2
     complete = model.information(weights).toarray()
+    slopes = prior.each("slope", v) * prior.repeated(prior.phi)
+    later = np.zeros((width - k + len(prior.s), z.width))  # than the mean's
+    for j, at in enumerate(model.places[1:], 1):
+        weight = model.counted(weights[0, j])
+        later[at.start - k : at.stop - k] += model.designs[j].cross(z, weight)
+    for spread, _, at, own in prior.parts:
+        later[own, at] = -spread.cross(slopes[at].reshape(len(spread.sd), -1))
+    x, weight = model.designs[0], model.counted(weights[0, 0])
+    edge = joined("vstack", [x.by_level(factor, weight) for factor in z.factors])
+    edge = joined("hstack", [edge, later.T])
+    information, spreads = -gram.quadratic(edge), later[width - k :]
+    information[width:, width:] += spreads / penalty @ spreads.T
+    information[p:, p:] /= 2
     information[:width, :width] += complete
     if np.any(information.diagonal()[:k] < 1e-6 * complete.diagonal()[:k]):  # cancelled
-        x = centred(model.designs[0], z, pull[:, :k])
-        within = x.square(model.counted(weights[0, 0]))
-        information[:k, :k] = within + pull[:, :k].T * penalty @ pull[:, :k]
-    return information, pull
+        pull = gram.solve(dense_array(edge[:, :k]))
+        within = centred(x, z, pull).square(weight)
+        information[:k, :k] = within + pull.T * penalty @ pull
+    return information, edge
 
 
 def centred(x: Design, z: Design, pull: Array) -> Design:
@@ -58,16 +58,26 @@ def centred(x: Design, z: Design, pull: Array) -> Design:
     return Design(dense)
 
 
-def add_spreads(point: Point, prior: Prior, gram: Gram, v: Array, own: Array) -> None:
+def products(prior: Prior, v: Array) -> Array:
+    """Of the effects in two layers of a term, summed over groups and v's columns."""
+    total = np.zeros((len(prior.phi), len(prior.phi)))
+    for spread, layers, at, _ in prior.parts:
+        effects = v[at].reshape(len(spread.sd), -1)
+        total[layers, layers] = effects @ effects.T
+    return total
+
+
+def add_spreads(
+    point: Point, prior: Prior, gram: Gram, means: Array, own: Array
+) -> None:
     """Complete the score and the information of each term's s.
 
     Both come from the posterior mean of its `squares`, whose diagonal is `own`.
-    The rest is from H^-1 and the means v, which may have further columns.
+    The rest is from H^-1 and the `products` of the posterior `means`.
     """
     for spread, layers, at, place in prior.parts:
         k, groups = len(spread.sd), spread.term.factor.size
-        effects, slices = v[at].reshape(k, -1), prior.design.slices[layers]
-        squares = effects @ effects.T
+        squares, slices = means[layers, layers], prior.design.slices[layers]
         for i, j in permutations(range(k), 2):
             squares[i, j] += gram.inverse.paired(slices[i], slices[j]).sum()
         squares /= np.outer(spread.sd, spread.sd)

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 
 from glmtext.algebra.design import Constant
-from glmtext.algebra.gram import Gram
-from glmtext.arrays import Array
+from glmtext.algebra.gram import Gram, dense_array
+from glmtext.arrays import ROWS, Array, runs
 from glmtext.fitting.model import Model
 from glmtext.fitting.newton import Point, made_positive
 from glmtext.hierarchical.equations import Effects, find_mode, is_linear
-from glmtext.hierarchical.information import add_spreads, average_information, centred
+from glmtext.hierarchical.information import add_spreads, average_information, products
 from glmtext.hierarchical.prior import Prior
 
 
@@ -41,40 +41,54 @@ class Augmented:
     def __call__(self, model: Model, prior: Prior, theta: Array, last: Any) -> Point:
         """The criterion, with its exact score and its average information."""
         mode, z, p = find_mode(model, prior, theta, last), prior.design, model.location
-        v, (eta, *log_phi) = mode.theta, model.predictors(theta)
+        v, x, (eta, *log_phi) = mode.theta, model.designs[0], model.predictors(theta)
         d = model.likelihood(eta + z.predictor(v), *log_phi, full=False)
+        del eta  # since the peak of memory lies ahead
         weight, penalty = model.counted(d.expected), pseudo_weights(prior, v)
         gram = mode.information if is_linear(model) else z.gram(weight).plus(penalty)
         weights = {(0, 0): weight, (0, 1): d.score[0], (1, 1): -d.loglik}
-        information, pull = average_information(model, prior, gram, weights, v, penalty)
+        information, edge = average_information(model, prior, gram, weights, v, penalty)
         loss = prior.each("loss", v)
         h = d.loglik.sum() + prior.constant - loss.sum()
         deviance = gram.logdet - len(v) * np.log(2 * np.pi) - 2 * h
-        root = np.zeros((p, 0))  # of the covariance of beta, if that counts
+        root = np.zeros(
+            (len(information), 0)
+        )  # of the covariance of beta, if that counts
         if self.free is not None:
             precision = made_positive(Gram(information[:p, :p]), ~self.free)
             root = np.linalg.inv(precision.eliminated.square)[:, self.free]
+            root = np.pad(root, [(0, len(information) - p), (0, 0)])
             deviance += np.log(precision.pivots[self.free] / (2 * np.pi)).sum()
         # The leverages of the pseudo-observations, and then of the rows.
-        doubt = pull[:, :p] @ root
-        shares = penalty * (gram.inverse.diag() + np.einsum("ij,ij->i", doubt, doubt))
+        formula = log_phi and not isinstance(model.designs[1], Constant)
+        variances, means = gram.inverse.diag(), products(prior, v)
+        of_rows = z.leverage(gram) if formula else 0
+        for at in runs(root.shape[1], 1 + 16 * ROWS // len(v)):
+            doubt = gram.solve(edge @ root[:, at])  # v's error, from beta's
+            variances += np.einsum("ij,ij->i", doubt, doubt)
+            means += products(prior, doubt)
+            if formula:
+                moves = map(x.predictor, root.T[at]), map(z.predictor, doubt.T)
+                of_rows += sum((a - b) ** 2 for a, b in zip(*moves, strict=True))
+        shares = penalty * variances
         score = np.zeros(len(information))
-        score[:p] = model.designs[0].transpose(d.score[0])
-        if log_phi and isinstance(model.designs[1], Constant):  # their sum is enough
+        score[:p] = x.transpose(d.score[0])
+        if formula:
+            spare = 1 - weight * of_rows
+            score[model.places[1]] = model.designs[1].transpose(-d.loglik - spare / 2)
+            deviance += log_phi[0].sum()
+        elif log_phi:  # the sum of the rows' leverages is enough
             leverage = len(v) + root.shape[1] - shares.sum()
             score[p] = -d.loglik.sum() - (self.nobs - leverage) / 2
             deviance += self.nobs * log_phi[0]
-        elif log_phi:
-            x = root.T @ centred(model.designs[0], z, pull[:, :p]).dense
-            spare = 1 - weight * (z.leverage(gram) + np.sum(x**2, axis=0))
-            score[model.places[1]] = model.designs[1].transpose(-d.loglik - spare / 2)
-            deviance += log_phi[0].sum()
         deviance = deviance if is_linear(model) else np.nan
         point = Point(theta, deviance, score, Gram(information), exact=False)
         # EQL takes every law's mean square to be the normal's, which is 1.
         excess = prior.repeated(
             [x.centre[0, 0] - 1 for x in prior.spreads for _ in x.sd]
         )
-        add_spreads(point, prior, gram, np.c_[v, doubt], 2 * loss + shares + excess)
-        state = Effects(v, prior, theta, pull[:, : model.width])
-        return point if is_linear(model) else point._replace(state=state)
+        add_spreads(point, prior, gram, means, 2 * loss + shares + excess)
+        if is_linear(model):
+            return point
+        pull = gram.solve(dense_array(edge[:, : model.width]))
+        return point._replace(state=Effects(v, prior, theta, pull))

@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 from glmtext.algebra.design import Chain
-from glmtext.algebra.gram import Gram
+from glmtext.algebra.gram import Gram, dense_array
 from glmtext.arrays import Array, runs
 from glmtext.fitting.model import Model
 from glmtext.fitting.newton import Point
 from glmtext.hierarchical.equations import ROUGHLY, Effects, find_mode
-from glmtext.hierarchical.information import add_spreads, average_information
+from glmtext.hierarchical.information import add_spreads, average_information, products
 from glmtext.hierarchical.prior import Prior
 from glmtext.hierarchical.quadrature import CACHE, rule
 from glmtext.likelihoods.base import Derivatives
@@ -121,10 +121,12 @@ def propagate(model: Model, prior: Prior, theta: Array, last: Any) -> Point:
     found: Any = {key: np.concatenate([x[key] for x in further]) for key in keys}
     found |= {0: rows.score, (0, 0): rows.weight}
     mean, penalty = effects.mean, np.abs(effects.weight)
-    information, pull = average_information(model, prior, gram, found, mean, penalty)
+    information, edge = average_information(model, prior, gram, found, mean, penalty)
+    pull = gram.solve(dense_array(edge))
     score = model.score([found[j] for j in range(len(model.designs))])
     point = Point(theta, -2 * value, np.append(score, 0 * prior.s), Gram(information))
-    add_spreads(point, prior, gram, mean, 2 * np.sum(chance * loss, axis=0))
+    squares = 2 * np.sum(chance * loss, axis=0)
+    add_spreads(point, prior, gram, products(prior, mean), squares)
     changes = np.float32(rows.at(eta) - of_rows), effects.at(v) - of_effects
     extra = changes, size, mean, pull
     state = Effects(v, prior, theta, pull[:, : model.width], extra)
