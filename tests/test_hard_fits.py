@@ -271,3 +271,16 @@ def test_a_student_fit_cannot_collapse_on_to_zeros():
     data = {"y": [0] * 80 + [*np.linspace(1, 3, 20)], "t": [0] * 70 + [1] * 30}
     with pytest.raises(gt.ConvergenceError, match="tied responses"):
         gt.glm("y ~ t", data, "student_t")
+
+
+@pytest.mark.parametrize("method", ["ml", "reml"])
+@pytest.mark.parametrize("terms", ["(1|g)", "(1|g) + (1|h)"])
+def test_effects_that_explain_every_zero_leave_no_inflation(terms, method):
+    rng, g, h = np.random.default_rng(2), np.arange(200) // 10, np.arange(200) % 10
+    data = {"g": g, "h": h, "y": rng.poisson(rng.gamma(1, 2, 20)[g])}
+    without = gt.glm("y ~ 1", data, "poisson", zeros="inflated")
+    fit = gt.hglm(f"y ~ {terms}", data, "poisson", zeros="inflated", method=method)
+    plain = gt.hglm(f"y ~ {terms}", data, "poisson", method=method)
+    assert not without.on_boundary and "zero formula is infinite" in fit.summary()
+    assert fit.coefficients("zero").estimate.item() == -np.inf
+    np.testing.assert_allclose(fit.conf_int(), plain.conf_int(), atol=0.005)

@@ -1,5 +1,7 @@
 """Group intervals: their coverage, their width, and the arithmetic behind them."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -123,3 +125,35 @@ def test_a_new_group_is_refused_when_m_may_be_beyond_any_float():
     fit = gt.oneway("y", data | {"g": [0, 0, 1, 1, 2, 2]}, "gamma", group="g")
     with pytest.raises(gt.ConvergenceError, match="could not be found"):
         fit.new_group()
+
+
+@pytest.mark.parametrize("method", ["ml", "moments"])
+def test_negative_binomial_groups_are_in_counts(method):
+    """With a precision as vague as this, only its product with mu is known."""
+    rng, g, inside = np.random.default_rng(1), np.arange(280) // 20, []
+    for _ in range(40):
+        mu = rng.gamma(8, 0.7 / 8, 14)
+        data = pd.DataFrame({"g": g, "y": rng.poisson(rng.gamma(8, mu[g] / 8))})
+        with suppress(gt.DataError):  # if they are no more varied than Poisson counts
+            fit = gt.oneway("y", data, "negative_binomial", group="g", method=method)
+            table, new = fit.groups, fit.new_group()
+            inside.append((table.lower < mu) & (mu < table.upper))
+            np.testing.assert_allclose(table["mean"], data.groupby("g").y.mean())
+            assert table.estimate.between(table.lower, table.upper).all()
+            assert new.estimate == pytest.approx(fit.precision * fit.m)
+            plain = gt.oneway("y", data, "poisson", group="g").new_group()
+            assert 0.7 < new.upper / plain.upper < 1.3
+    assert len(inside) > 25 and 0.93 < np.mean(inside) < 0.985
+
+
+def test_a_mixture_of_rescaled_laws():
+    pair, times = PAIRS[-1], np.array([0.2, 1, 6])
+    m, gamma, weights = (
+        np.array([[5, 1, 0.2]]),
+        np.array([[0.3, 0.1, 0.02]]),
+        [1 / 3] * 3,
+    )
+    q = np.array([0.025, 0.975])
+    limits = quiet(mixture_quantiles)(pair, q, np.array(weights), m, gamma, times)
+    laws = stats.betaprime(m / gamma, 1 / gamma + 1, scale=times)
+    np.testing.assert_allclose(laws.cdf(limits) @ weights, q, atol=1e-5)

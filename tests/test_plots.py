@@ -1,5 +1,5 @@
 import tracemalloc
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -450,3 +450,35 @@ def test_the_normal_plot_of_effects_counts_frequencies():
     ]
     ours, theirs = (gt.plots.effects_qq(x).lines[0].get_xydata() for x in fits)
     assert len(ours) == 920 and np.allclose(ours, theirs)
+
+
+def test_a_profile_is_drawn_when_only_a_wider_interval_is_endless(ax):
+    y = [5, 9, 6, 15, 12, 17, 6, 6, 4, 13, 8, 14, 7, 9, 11]
+    fit = gt.oneway("y", {"y": y, "g": np.arange(15) // 3}, "gamma", group="g")
+    assert fit.conf_int(0.995).upper["m"] == np.inf
+    curve, line = plots.profile(fit, "m", ax=ax).lines
+    assert min(curve.get_ydata()[[0, -1]]) > line.get_ydata()[0]
+
+
+def test_dates_under_a_curve_do_not_collide(ax):
+    days = pd.date_range("2020-01-01", periods=365)
+    fit = gt.glm("y ~ day", {"day": days, "y": np.cos(np.arange(365))})
+    plots.fitted_curve(fit, "day", ax=ax).figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) > 3 and all(a.x1 < b.x0 for a, b in pairwise(boxes))
+    assert "Mar" in [label.get_text() for label in ax.get_xticklabels()]
+
+
+def test_a_group_with_one_value_of_the_covariate_is_a_dot(ax):
+    data = load("radon")
+    fit = gt.hglm("log_radon ~ floor + (1|county)", data)
+    lines = plots.group_lines(fit, "floor", ax=ax).lines[:-1]
+    single = data.groupby("county")["floor"].nunique() == 1
+    assert [line.get_marker() == "o" for line in lines] == single.tolist()
+
+
+def test_large_counts_are_pooled_about_their_own_range(ax):
+    y = np.random.default_rng(0).poisson(9000, 300)
+    plots.simulated_counts(gt.glm("y ~ 1", {"y": y}, "poisson"), n=10, ax=ax)
+    heights = np.array([bar.get_height() for bar in ax.patches])
+    assert heights.sum() == 300 and np.mean(heights > 0) > 0.7

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -86,8 +87,9 @@ def profile_limit(
     return float(end)
 
 
-def spanning(name: object, lower: float, upper: float) -> list[float]:
-    """Values at which to show a profile that has these limits."""
-    if not np.isfinite(upper - lower):
-        raise DataError(f"The profile of {name!r} has no end: give values=.")
-    return np.linspace(lower, upper, 41).tolist()
+def spanning(name: object, limits: Callable[[float], Any]) -> list[float]:
+    """Values at which to show a profile that has these `limits` at each level."""
+    for lower, upper in map(limits, (0.995, 0.96, 0.95)):
+        if np.isfinite(upper - lower):
+            return np.linspace(lower, upper, 41).tolist()
+    raise DataError(f"The profile of {name!r} has no end: give values=.")

@@ -1,5 +1,6 @@
 """A regression as it was asked for, and the maximum of its likelihood: chapter 5."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -125,12 +126,17 @@ class Regression:
                 found["mean"] = separation
                 still = separation.free[stacked(model, self.basis)[1]]
             return Estimate(point, found, still)
-        suspects = self.likelihood.runaway(*model.predictors(point.theta))
-        for name, signs in suspects.items():
+        return self.with_infinite(Estimate(point, found, still), self.bases)
+
+    def with_infinite(self, estimate: Estimate, names: Iterable[str]) -> Estimate:
+        """With any coefficients of these formulas that are on their way to infinity."""
+        theta, found, still = estimate.point.theta, {}, estimate.still.copy()
+        suspects = self.likelihood.runaway(*self.model.predictors(theta))
+        for name in filter(suspects.__contains__, names):
             basis, at = self.bases[name], self.place(name)
-            if separation := separated_rows(basis, signs, point.theta[at]):
+            if separation := separated_rows(basis, suspects[name], theta[at]):
                 found[name], still[at] = separation, basis.on_design(separation.free)
-        return Estimate(point, found, still)
+        return estimate._replace(separations=estimate.separations | found, still=still)
 
     def restricted(self, estimate: Estimate) -> Restricted:
         """The likelihood of the dispersions alone.

@@ -60,6 +60,8 @@ class Hierarchy(Regression):
                     'Use random="normal".'
                 )
         estimate = Estimate(point, separations, still, point if direct else None)
+        if others := self.bases.keys() - {"mean"}:  # the effects may explain every zero
+            estimate = self.with_infinite(estimate, others)
         if self.method == "reml" and not direct:
             with suppress(ConvergenceError):  # with very few events it has no maximum
                 return self._by_reml(estimate)

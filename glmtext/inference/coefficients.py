@@ -218,8 +218,8 @@ def profile(fit: "Fit", name: Any, values: Sequence[float] | None = None) -> pd.
     """The rise in scaled deviance with one coefficient held at `values`.
 
     Any dispersions stay at their restricted estimates. By default there are 41
-    values, which span the 99.5% profile interval. A fit with sandwich errors has no
-    likelihood to trust, so it gives the square of Wald's t.
+    values, which span the 99.5% profile interval if that is finite. A fit with sandwich
+    errors has no likelihood to trust, so it gives the square of Wald's t.
 
     Examples
     --------
@@ -229,7 +229,7 @@ def profile(fit: "Fit", name: Any, values: Sequence[float] | None = None) -> pd.
     [0.0, 2.87]
     """
     if values is None:
-        values = spanning(name, *conf_int(fit, 0.995, "profile", [name]).iloc[0])
+        values = spanning(name, lambda x: conf_int(fit, x, "profile", [name]).iloc[0])
     index = pd.Index(values, name=name)
     drop, _, divisor, _ = _profile(fit, position(fit, name))
     if fit.regression.robust:

@@ -100,10 +100,10 @@ def _obstacle(small: Structure, large: Structure, shift: Array) -> str | None:
         return "their links differ"
     if shift.imag.any() or not _spans(large.bases["mean"], mean, shift.real):
         return "the second cannot reproduce the terms and offset of the first"
-    if large.dispersion is not None and small.dispersion != large.dispersion:
-        return "the second has its dispersion fixed, and the first has another"
     if not all(any(map(own.within, large.variations)) for own in small.variations):
         return "the second must have each variance of the first, with the same law"
+    if large.dispersion is not None and small.dispersion != large.dispersion:
+        return "the second has its dispersion fixed, and the first has another"
     for name in small.ranks:
         own, other = small.bases[name], large.bases.get(name)
         if not (_spans(other, own) if other else own.rank == 1 and own.spans(ones)):

@@ -66,6 +66,11 @@ class OneWayFit:
         return float(self._estimates.m + self._model.groups.origin)
 
     @property
+    def mean(self) -> float:
+        """The same in the response's units: m, or for a negative binomial lam m."""
+        return self.m * self._model.unit(self.precision)
+
+    @property
     def gamma(self) -> float:
         """The variation between groups, Var mu / E V(mu)."""
         gamma = float(self._estimates.gamma)
@@ -180,11 +185,11 @@ class OneWayFit:
     def profile(self, name: str, values: Any = None) -> pd.Series:
         """Twice the fall in log-likelihood with m, gamma or icc held at `values`.
 
-        By default, at 41 values that span its 99.5% profile interval.
+        By default, at 41 values that span its 99.5% profile interval if that is finite.
         """
         check_choice("name", name, PARAMETERS)
         if values is None:
-            values = spanning(name, *self.conf_int(0.995).loc[name])
+            values = spanning(name, lambda level: self.conf_int(level).loc[name])
         values, held = np.array(values, float, ndmin=1), self._held[name]
         own, (low, high) = {
             "m": (values - self._model.groups.origin, self.family.mean_space),
@@ -207,7 +212,7 @@ class OneWayFit:
         """`groups`, with intervals at another level, or with none if it is None."""
         groups = self._model.groups
         m, gamma, lam = self._estimates
-        size, mean = groups.cells.size, groups.cells.mean / self._model.unit(lam)
+        size, mean, m = groups.cells.size, groups.cells.mean, m * self._model.unit(lam)
         estimate = mean if np.isnan(gamma) else update(m, gamma, mean, size * lam)[0]
         columns = {
             "size": size,
@@ -231,18 +236,19 @@ class OneWayFit:
         """Each group's size, mean, weight on that mean, estimate and 95% interval.
 
         The size is in observations, trials or exposure. The estimate is the
-        empirical Bayes mean. The interval allows for the parameters having been
-        estimated; its coverage is an average over groups.
+        empirical Bayes mean, which for a negative binomial is that of the count, lam
+        mu. The interval allows for the parameters having been estimated; its coverage
+        is an average over groups.
         """
         return self._table.copy()
 
     @quiet
     def new_group(self, level: float = 0.95) -> pd.Series:
-        """The estimate and interval for the mean mu of a group not yet observed."""
+        """The estimate and interval for the mean of a group not yet observed."""
         check_level(level)
         unseen = Cells(np.zeros(1), np.zeros(1), np.ones(1))
         limits = self._hyperposterior.for_new_group().interval(unseen, level)[:, 0]
-        values = [self.m, *limits + self._model.groups.origin]
+        values = [self.mean, *limits + self._model.groups.origin]
         return pd.Series(values, ["estimate", "lower", "upper"], name="new group")
 
     # The summary.

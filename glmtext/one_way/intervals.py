@@ -47,14 +47,20 @@ class Hyperposterior:
         self.weights = weights[kept] / weights[kept].sum()
 
     def interval(self, cells: Cells, level: float) -> Array:
-        """Lower and upper limits for each cell's mu; size 0 stands for a new group."""
+        """Lower and upper limits for each cell's mean; size 0 stands for a new group.
+
+        A negative binomial's is the mean count lam mu, which is known far better than
+        either factor.
+        """
         tails = np.array([(1 - level) / 2, (1 + level) / 2])
         pair, weights = self.model.pair, self.weights
+        units = self.model.unit(self.model.parameters(self.points).lam)
+        unit = np.exp(np.sum(weights * np.log(units)))
         limits = [
-            mixture_quantiles(pair, tails, weights, *self._laws(block))
+            mixture_quantiles(pair, tails, weights, *self._laws(block), units / unit)
             for block in cells.blocks(2 * len(weights))
         ]
-        lower, upper = np.concatenate(limits, axis=1)
+        lower, upper = np.concatenate(limits, axis=1) * unit
         if pair.family.discrete:
             # A mean at an end of its range cannot tell a mu near that end from one
             # far nearer. So a limit that almost reaches the end is put there.

@@ -5,6 +5,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from scipy.special import ndtri
 
 from glmtext.arrays import Array
@@ -39,6 +40,12 @@ def name_ticks(ax: Axes, labels: Any, most: int = 40) -> None:
     names = [plain(labels[k]) for k in ticks]
     crowded = 0.6 * max(map(len, names)) * len(names) > width
     ax.set_xticks(ticks, names, rotation=90 if crowded else 0)
+
+
+def date_ticks(ax: Axes) -> None:
+    """Read the horizontal axis as dates, with labels short enough not to collide."""
+    ax.xaxis_date()
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
 
 
 def scatter(ax: Axes, x: Array, y: Array, colour: Any = INK) -> None:

@@ -7,12 +7,19 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
 
 from glmtext.data.columns import DATES, TEXT, column, numbers
 from glmtext.messages import check_level
 from glmtext.plots import observations
-from glmtext.plots.canvas import axes, name_ticks, plain, quantiles, room, scatter
+from glmtext.plots.canvas import (
+    axes,
+    date_ticks,
+    name_ticks,
+    plain,
+    quantiles,
+    room,
+    scatter,
+)
 from glmtext.plots.observations import Points, residual_kind, residual_points
 from glmtext.plots.style import BAND, BLUE, RULE
 
@@ -214,8 +221,7 @@ def _draw(ax: Axes, fit: Any, against: str | None, points: Points) -> None:
         return
     x = numbers(x)[row]
     if kind in DATES:
-        ax.xaxis_date()
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        date_ticks(ax)
     scatter(ax, x, y)
     if (n := count @ np.isfinite(x + y)) >= 24 and np.ptp(x[np.isfinite(x)]) > 0:
         trend = observations.slice_means(x, y, count, min(int(n**0.5 / 1.5), 20))

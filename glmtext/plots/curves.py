@@ -13,7 +13,14 @@ from glmtext.data.rows import product
 from glmtext.inference.reference import critical_value
 from glmtext.inference.report import number
 from glmtext.messages import check_choice
-from glmtext.plots.canvas import axes, name_ticks, plain, scatter, spaced_ranks
+from glmtext.plots.canvas import (
+    axes,
+    date_ticks,
+    name_ticks,
+    plain,
+    scatter,
+    spaced_ranks,
+)
 from glmtext.plots.groups import chosen
 from glmtext.plots.observations import regression_fit
 from glmtext.plots.style import BAND, BESIDE, GREY, INK, MARKS, RULE
@@ -89,6 +96,8 @@ def fitted_curve(
         y, own = rows.y * unit / product(rows.exposure), _matching(fit, at)
         y = np.where(own, fit.link.link(y) if scale == "link" else y, np.nan)
         scatter(ax, rows.covariates[x], y, colour if label and not own.all() else INK)
+    if new[x].dtype.kind == "M":
+        date_ticks(ax)
     if any(names):
         ax.legend(**({} if label else BESIDE))
     return ax
@@ -99,10 +108,10 @@ def group_lines(
 ) -> Axes:
     """Plot each group's own fitted mean against a covariate, and the population's.
 
-    A group's line spans its own values of `x`. Columns that are constant within
-    groups keep their values, and the rest are held as in `fitted_curve`. Each level of
-    the first such factor has its own population. Of many thousands of groups, some
-    2,000 are drawn.
+    A group's line spans its own values of `x`, and is a dot if it has only one. Columns
+    that are constant within groups keep their values, and the rest are held as in
+    `fitted_curve`. Each level of the first such factor has its own population. Of many
+    thousands of groups, some 2,000 are drawn.
 
     Parameters
     ----------
@@ -132,6 +141,8 @@ def group_lines(
     ax = axes(ax, x, fit.rows.response)
     faint = np.clip(30 / len(drawn), 0.1, 1)
     lines = ax.plot(grid, mean.reshape(-1, 50).T, color=GREY, lw=0.8, alpha=faint)
+    for k in np.flatnonzero(grid[0] == grid[-1]):
+        lines[k].set(marker="o", markersize=4, markevery=[0], linestyle="", alpha=0.7)
     lines[0].set_label(f"Each {plain(term)}")
     arms = [
         k for k in held if k in _factors(fit) and k in own and own[k].nunique() < FEW

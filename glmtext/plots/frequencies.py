@@ -73,6 +73,7 @@ def simulated_counts(
     The line is the mean over `n` data sets simulated from a regression fit, and
     the band holds a share `level` of them. By default `n` is 400, or fewer for
     large data. Counts are pooled into at most 31 classes, the last open-ended.
+    So is the first, if the counts are far from 0.
 
     Examples
     --------
@@ -86,9 +87,10 @@ def simulated_counts(
     if not fit.family.discrete or fit.likelihood.categories or rows.weights is not None:
         raise ValueError("This plot needs a regression fit to unweighted counts.")
     y = np.rint(rows.y * rows.precision)
-    top = int(np.quantile(y, 0.995, method="inverted_cdf", weights=rows.repeats))
-    width = top // 31 + 1
-    starts = np.arange(0, max(top, 1) + 1, width)
+    ends = np.quantile(y, [0.005, 0.995], method="inverted_cdf", weights=rows.repeats)
+    low, top = int(ends[0] - 1) * (3 * ends[0] > ends[1] + 30), max(int(ends[1]), 1)
+    width = (top - low) // 31 + 1
+    starts = np.arange(low, top + 1, width)
 
     def tally(values: Array, weights: Array) -> Array:
         return np.bincount(np.digitize(values, starts[1:]), weights, len(starts))
@@ -97,7 +99,8 @@ def simulated_counts(
     rng = np.random.default_rng(seed)
     tallies = [tally(*simulated_points(fit, rng)[1:]) for _ in range(n)]
     name = f"{rows.response}, in classes of {width}" if width > 1 else rows.response
-    labels = pd.Index([*map(str, starts[:-1]), f"{starts[-1]}+"], name=name)
+    first = f"<{starts[1]}" if low else "0"
+    labels = pd.Index([first, *map(str, starts[1:-1]), f"{starts[-1]}+"], name=name)
     observed = pd.Series(tally(y, rows.repeats), labels)
     ax = counts(observed, {"Simulated": np.mean(tallies, axis=0)}, log=log, ax=ax)
     band = np.quantile(tallies, [(1 - level) / 2, (1 + level) / 2], axis=0)

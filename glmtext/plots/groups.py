@@ -43,7 +43,7 @@ def shrinkage(fit: Any, *, ax: Axes | None = None) -> Axes:
     scatter(ax, ends[0], np.ones(ends.shape[1]))
     scatter(ax, ends[1], np.zeros(ends.shape[1]), BLUE)
     if not isinstance(fit, pd.DataFrame):
-        ax.axvline(fit.m, linestyle="--", **RULE)
+        ax.axvline(fit.mean, linestyle="--", **RULE)
     ax.set_yticks([0, 1], ["Estimate", "Observed"])
     ax.set_ylim(-0.12, 1.12)
     return ax
@@ -91,7 +91,7 @@ def ranked_intervals(
     ax.hlines(ranks + 1, lower, upper, BLUE, linewidth=np.clip(90 / len(x), 0.4, 1.5))
     scatter(ax, x, ranks + 1)
     if not isinstance(fit, pd.DataFrame):
-        ax.axvline(float(exponentiate) if effects else fit.m, linestyle="--", **RULE)
+        ax.axvline(float(exponentiate) if effects else fit.mean, linestyle="--", **RULE)
     if exponentiate:
         name = "Odds ratio" if fit.link.name == "logit" else "Multiplier"
         ax.set_xlabel(f"{name} and interval")
