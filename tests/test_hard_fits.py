@@ -284,3 +284,27 @@ def test_effects_that_explain_every_zero_leave_no_inflation(terms, method):
     assert not without.on_boundary and "zero formula is infinite" in fit.summary()
     assert fit.coefficients("zero").estimate.item() == -np.inf
     np.testing.assert_allclose(fit.conf_int(), plain.conf_int(), atol=0.005)
+
+
+def test_two_ordered_categories_with_effects_are_a_logistic_model():
+    rng, g = np.random.default_rng(0), np.arange(120) // 6
+    x = rng.normal(size=120)
+    data = {"g": g, "x": x, "y": 1 * (rng.logistic(x + rng.normal(size=20)[g]) > 0)}
+    ordinal = gt.hglm("y ~ x + (1|g)", data, "ordinal")
+    binary = gt.hglm("y ~ x + (1|g)", data, "binomial", random="normal")
+    ours, theirs = ([f.llf, f.params["x"], f.bse["x"]] for f in (ordinal, binary))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+
+
+def spread_out(seed):
+    rng, g = np.random.default_rng(seed), np.arange(80) // 8
+    y = rng.gamma(3, np.exp(rng.normal(0, 0.9, 10)[g] + 2 * (g % 2)))
+    return gt.hglm("y ~ t + (1|g)", {"g": g, "t": g % 2, "y": y}, "gamma")
+
+
+def test_a_term_is_tested_though_the_groups_without_it_exceed_their_law():
+    fit = spread_out(5)
+    with pytest.raises(gt.DataError, match="finite mean"):
+        gt.hglm("y ~ (1|g)", fit.data, "gamma")
+    assert fit.coefficients().df["t"] <= 9 and "has no variance" in fit.summary()
+    assert 0.2 < fit.drop1().pvalue["t"] / fit.pvalues["t"] < 5

@@ -156,3 +156,16 @@ def test_student_limits_stay_near_their_profile_in_twenty_rows(seed):
     fit = gt.glm("y ~ a + b + c + d", data, "student_t")
     wald, profile = (np.diff(fit.conf_int(method=x)) for x in ("wald", "profile"))
     assert np.all(wald < 4 * profile)
+
+
+def test_a_few_extreme_rows_do_not_make_an_overdispersion_significant():
+    """With so few events, the likelihood often gives all of it to the last rows."""
+    rng, tables = np.random.default_rng(0), []
+    for x in rng.normal(size=(60, 40)):
+        data = {"x": x, "y": rng.poisson(rng.gamma(2, np.exp(0.3 * x) / 4))}
+        fit = gt.glm("y ~ x", data, "negative_binomial", dispersion="~ x")
+        tables.append(fit.coefficients("dispersion").loc["x"])
+    table = pd.DataFrame(tables)
+    finite = table[np.isfinite(table.estimate)]
+    assert np.sum(table.pvalue < 0.05) <= 3 and 20 < len(finite) < 55
+    assert 100 < finite.se.max() < 1e4

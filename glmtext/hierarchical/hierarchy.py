@@ -19,9 +19,9 @@ from glmtext.hierarchical.compression import compressed
 from glmtext.hierarchical.equations import is_linear
 from glmtext.hierarchical.guess import first_guess
 from glmtext.hierarchical.integrated import Integrated, choose_integral, random_design
-from glmtext.hierarchical.prior import Prior, triangle
+from glmtext.hierarchical.prior import Prior
 from glmtext.hierarchical.terms import Term
-from glmtext.messages import ConvergenceError, DataError
+from glmtext.messages import ConvergenceError
 
 FEW_ROWS = 100  # with fewer, several dispersions can have distant maxima
 ENDLESS = (
@@ -52,13 +52,6 @@ class Hierarchy(Regression):
         direct = self.method != "ml" and self._has_own_score
         objective = objective.with_free(~still) if direct else objective
         point = best_peak(objective, start, Hold(still))
-        for term, at in zip(objective.terms, objective.places, strict=True):
-            if term.law.tilt and triangle(term, point.theta[at]).item() ** 2 > 1e4:
-                raise DataError(
-                    f"The groups of {term.grouping!r} differ more than any inverse "
-                    "gamma law with a finite mean allows, so no estimate exists. "
-                    'Use random="normal".'
-                )
         estimate = Estimate(point, separations, still, point if direct else None)
         if others := self.bases.keys() - {"mean"}:  # the effects may explain every zero
             estimate = self.with_infinite(estimate, others)

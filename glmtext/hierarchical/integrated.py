@@ -162,3 +162,9 @@ class Integrated:
     def with_free(self, free: Array) -> "Integrated":
         """The restricted likelihood of a linear model, or the equations of EQL."""
         return replace(self, integral=Augmented(self.nobs, free[: self.location]))
+
+
+def heavy(objective: Any, theta: Array, phi: float = 1) -> list[Term]:
+    """The inverse gamma terms beyond this dispersion. From 1 on, u has no variance."""
+    pairs = zip(objective.terms, objective.roots_of(theta), strict=True)
+    return [term for term, root in pairs if term.law.tilt and root.item() ** 2 > phi]

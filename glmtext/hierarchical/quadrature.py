@@ -67,7 +67,7 @@ class Branch(NamedTuple):
 
     def products(self, columns: Array, values: Array) -> Array:
         """For each column, node and innermost level, the sum of column times value."""
-        if len(columns) * len(values) < 50:  # too few to repay a sparse product
+        if 0 < len(columns) * len(values) < 50:  # too few to repay a sparse product
             return np.array([self.total(0, values * column) for column in columns])
         (p, n), groups = columns.shape, len(self.starts[0])
         places = np.arange(p * n + 1, dtype=np.int32)

@@ -73,16 +73,23 @@ def _about_restricted(fit: "Fit", rows: Array) -> Errors:
     A restricted estimate rests on a sum of squared residuals with weights u. By
     Satterthwaite's rule that is worth (sum u^2)^2 / sum u^4 rows. The logarithm of a
     mean square runs low by 1 / df, which for a row is about its leverage.
+
+    If a few extreme rows take all the overdispersion, the restricted likelihood has
+    sharp false peaks. So an error is at least the plain likelihood's, less what the
+    move to the restricted estimates can explain: near 0 it is as 1 / dispersion.
     """
     design, count = fit.regression.bases["dispersion"].design, fit.rows.repeats
-    gram, own = design.gram(count), rows[:, fit.regression.place("dispersion")]
-    directions = gram.solve(own.T).T
+    gram, at = design.gram(count), fit.regression.place("dispersion")
+    directions = gram.solve(rows[:, at].T).T
     squares = (design.predictor(direction) ** 2 for direction in directions)
     worth = [(count @ u2) ** 2 / (count @ u2**2) for u2 in squares]
     bias = directions @ design.transpose(count * design.leverage(gram))
     shift = combined(rows, fit.calibration.theta - fit.theta)
     error, df = fit.calibration.errors(rows)  # which counts that shift as an error
-    return Errors(np.sqrt(error**2 - shift**2), np.fmin(worth, df), shift + bias)
+    moves = design.predictor((fit.calibration.theta - fit.theta)[at])
+    least = fit.observed_covariance.variances(rows) * np.exp(-2 * np.abs(moves).max())
+    error = np.sqrt(np.fmax(error**2 - shift**2, least))
+    return Errors(error, np.fmin(worth, df), shift + bias)
 
 
 def variance_df(fit: "Fit", designs: tuple[Design, ...]) -> Any:

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 
 from glmtext.arrays import quiet
 from glmtext.distributions import families
-from glmtext.hierarchical.integrated import FLOOR
+from glmtext.hierarchical.integrated import FLOOR, heavy
 from glmtext.inference.dispersion import is_exact
 from glmtext.inference.edges import off_the_wall
 from glmtext.inference.groups import dispersion_matrices, group_dispersion
@@ -180,6 +180,11 @@ def _random_notes(fit: "Fit") -> Iterator[str]:
         )
     elif method != "ml" and not fit.estimate.restricted:
         yield f"There is no estimate by {METHODS[method]}, so this is the ML fit."
+    for term in heavy(fit.objective, fit.theta):
+        yield (
+            f"The groups of {term.grouping!r} vary so much that their inverse gamma law "
+            'has no variance. Its limits may be too narrow: compare random="normal".'
+        )
 
 
 def boundaries(fit: "Fit") -> Iterator[str]:

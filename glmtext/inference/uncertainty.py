@@ -13,6 +13,7 @@ from glmtext.arrays import Array
 from glmtext.fitting.newton import Hold, Point, made_positive
 from glmtext.fitting.restricted import Restricted, dispersion_errors
 from glmtext.hierarchical.equations import is_linear
+from glmtext.hierarchical.integrated import heavy
 from glmtext.hierarchical.prior import lower, triangle
 from glmtext.inference.calibration import (
     BEND,
@@ -95,6 +96,10 @@ def _satterthwaite(fit: "Fit") -> Satterthwaite:
     borrowings = list(_borrowings(fit, centre)) if fit.terms else []
     errors = carried.T, zeros.T, (centre.theta - fit.theta)[None]
     most = max(_units(fit) - fit.model.location, 1)
+    for term in heavy(fit.objective, centre.theta) if fit.terms else []:
+        most = min(
+            most, term.factor.size - 1
+        )  # Var v is near its bound: it seems known
     return Satterthwaite(base, most, centre.theta, pairs, spread, borrowings, *errors)
 
 

@@ -289,6 +289,7 @@ class RowLikelihood(ABC):
             edges = self.link.link(y[faded])
             signs[faded] = np.where(np.isinf(edges), np.sign(edges), 0)
         if self.mixture and not self.rooted:
-            faded = np.exp(others[-1]) * (1 + self.precision * self.inverse(eta)) < 1e-6
-            return {"mean": signs, "dispersion": -1.0 * faded}
+            a, at_end = np.exp(others[-1]), np.isin(y, self.family.mean_space)
+            faded = a * (1 + self.precision * self.inverse(eta)) < 1e-6
+            return {"mean": signs, "dispersion": 1.0 * (at_end & (a > 1e6)) - faded}
         return {"mean": signs}

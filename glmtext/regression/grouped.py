@@ -13,6 +13,7 @@ from glmtext.distributions.families import Family
 from glmtext.distributions.laws import Law
 from glmtext.distributions.links import Link, get_link
 from glmtext.hierarchical.hierarchy import Hierarchy
+from glmtext.hierarchical.integrated import heavy
 from glmtext.hierarchical.terms import Term, make_terms
 from glmtext.inference.summary import METHODS
 from glmtext.likelihoods.categories import Multinomial, Ordinal
@@ -111,7 +112,13 @@ def hglm(
     parts = fixed.rows, fixed.likelihood, formulas, fixed.bases, fixed.dispersion
     hierarchy = Hierarchy(*parts, tuple(terms), method)
     check_terms(hierarchy)
-    return announced(HGLMFit(hierarchy, hierarchy.estimate()))
+    estimate = hierarchy.estimate()
+    for term in heavy(hierarchy.objective, estimate.point.theta, 100):
+        raise DataError(
+            f"The groups of {term.grouping!r} differ as much as any inverse gamma law "
+            'with a finite mean allows, or more. Use random="normal".'
+        )
+    return announced(HGLMFit(hierarchy, estimate))
 
 
 def _check_method(name: Any, link: Any, random: str, method: str, zeros: Any) -> Law:
