@@ -306,5 +306,5 @@ def test_a_term_is_tested_though_the_groups_without_it_exceed_their_law():
     fit = spread_out(5)
     with pytest.raises(gt.DataError, match="finite mean"):
         gt.hglm("y ~ (1|g)", fit.data, "gamma")
-    assert fit.coefficients().df["t"] <= 9 and "has no variance" in fit.summary()
+    assert fit.coefficients().df["t"] <= 9 and "vary so much" in fit.summary()
     assert 0.2 < fit.drop1().pvalue["t"] / fit.pvalues["t"] < 5

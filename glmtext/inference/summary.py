@@ -182,8 +182,8 @@ def _random_notes(fit: "Fit") -> Iterator[str]:
         yield f"There is no estimate by {METHODS[method]}, so this is the ML fit."
     for term in heavy(fit.objective, fit.theta):
         yield (
-            f"The groups of {term.grouping!r} vary so much that their inverse gamma law "
-            'has no variance. Its limits may be too narrow: compare random="normal".'
+            f"The groups of {term.grouping!r} vary so much that their inverse gamma "
+            'law has no variance. Limits may be too narrow: try random="normal".'
         )
 
 

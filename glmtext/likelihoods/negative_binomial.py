@@ -5,6 +5,7 @@ suffers cancellation, whether alpha is tiny or the counts are huge.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,20 +25,21 @@ class NegativeBinomial(Exponential):
     def kernel(self, x: Array, *others: Any, full: bool) -> Derivatives:
         """In log mu and alpha."""
         y, w, mu, alpha = self.y, self.precision, np.exp(x), others[0] + 1e-100
+        weighted = partial(np.multiply, w) if np.ndim(w) or w != 1 else np.asarray
         top, damping, slight = 1 + alpha * y, 1 / (1 + alpha * mu), np.min(alpha) < 0.01
         ratio = top * damping
         if slight or np.min(mu, initial=1) < 0.01:  # the ratio would lose digits
             logs = np.log1p(alpha * y) - np.log1p(alpha * mu)
         else:
             logs = np.log(ratio)
-        e, expected = (y - mu) * damping, w * mu * damping
+        e, expected = (y - mu) * damping, weighted(mu * damping)
         if self.huge:
             loglik = families.mixed_poisson_deviance(y, mu, alpha) / -2
         else:
             loglik = y * (x - self.log_y) + (y + 1 / alpha) * logs
-        score, weight = w * e, expected * ratio
+        loglik, score, weight = weighted(loglik), weighted(e), expected * ratio
         if not full:
-            return Derivatives(w * loglik, [score], {(0, 0): weight}, expected)
+            return Derivatives(loglik, [score], {(0, 0): weight}, expected)
         if slight:
             g, dg = special.log1p_remainder(alpha * e, ratio)
             rise, turn = e * e * g, e * e * damping * (e * dg - 2 * mu * g)
@@ -45,9 +47,13 @@ class NegativeBinomial(Exponential):
             rise = (e - logs / alpha) / alpha
             turn = (e * e / top - 2 * rise) / alpha
         peak = special.by_table(_saturated, y, np.asarray(alpha), np.asarray(w))
-        weights = {(0, 0): weight, (0, 1): e * expected, (1, 1): -w * turn - peak[2]}
-        scores = [score, w * rise + peak[1]]
-        return Derivatives(w * loglik + peak[0], scores, weights, expected)
+        weights = {
+            (0, 0): weight,
+            (0, 1): e * expected,
+            (1, 1): -peak[2] - weighted(turn),
+        }
+        scores = [score, weighted(rise) + peak[1]]
+        return Derivatives(loglik + peak[0], scores, weights, expected)
 
     def variance(self, mu: Array, *others: Any) -> Array:
         """mu + alpha mu^2, over the precision."""
