@@ -344,7 +344,7 @@ def test_a_curve_over_dates_has_dates_on_its_axis(data):
     fit = counts(data, "y ~ date + n")
     ax = gt.plots.fitted_curve(fit, "date", at={"n": 10}, ax=Figure().add_subplot())
     assert ax.lines[0].get_ydata()[0] == approx(fit.fittedvalues["a"])
-    ax.figure.canvas.draw()
+    ax.figure.draw_without_rendering()
     assert ax.xaxis.get_offset_text().get_text().startswith("2024-")
     assert gt.plots.fitted_curve(fit, "n", ax=Figure().add_subplot()).lines
 
