@@ -73,7 +73,6 @@ REML, INFLATED = REAL | {"method": "reml"}, {"zeros": "inflated"}
         (("y", {"group": "a"}), ("y ~ (1|a) + (1|h)", {}), {1: 0.5}),
         (("y ~ x + (1|a)", {}), ("y ~ x + (1|a)", NB), {1: 0.5}),
         (("y ~ x", NB), ("y ~ x + (1|a)", NB), {1: 0.5}),
-        (("real ~ x", REAL), ("real ~ x", {"family": "student_t"}), {1: 0.5}),
         (("real ~ x + (1|a)", REML), ("real ~ x + (x||a)", REML), {1: 0.5}),
         (("real ~ x + (1|a)", REML), ("real ~ x + (x|a)", REML), {1: 0.5, 2: 0.5}),
         (("real ~ x + (x||a)", REAL), ("real ~ x + (x|a)", REAL), {1: 1}),
@@ -219,3 +218,48 @@ def test_compound_symmetry_lies_inside_a_free_covariance():
     assert [test.statistic, test.df, test.pvalue] == approx([7.376, 4, 0.117], abs=1e-3)
     with pytest.raises(gt.DataError, match="not nested"):
         gt.lr_test(other, large)
+
+
+def test_a_t_fit_through_a_few_rows_is_not_evidence_of_heavy_tails():
+    rng, tests = np.random.default_rng(0), []
+    for x, y in rng.normal(size=(60, 2, 20)):
+        data = {"x": x, "y": y, "h": np.arange(20) % 4}
+        normal, t = (gt.glm("y ~ x + C(h)", data, f) for f in ("normal", "student_t"))
+        tests.append(test := gt.lr_test(normal, t))
+        assert test.statistic == approx(2 * (t.llf - normal.llf), abs=0.01)
+        if test.statistic > 2.71 and len(tests) < 15:
+            assert test.pvalue == approx(t.test().pvalue, abs=0.02)
+            lower, upper = t.overdispersion_interval()
+            assert lower <= t.overdispersion <= upper
+    assert np.mean([test.statistic > 2.71 for test in tests]) > 0.1
+    assert np.mean([test.pvalue < 0.05 for test in tests]) < 0.065
+
+
+def test_heavy_tails_are_referred_to_the_boundary_mixture():
+    data = {"y": np.random.default_rng(1).standard_t(3, 400)}
+    test = gt.lr_test(*(gt.glm("y ~ 1", data, f) for f in ("normal", "student_t")))
+    wanted = stats.chi2.logsf(test.statistic, 1) - np.log(2)
+    assert np.log(test.pvalue) == approx(wanted, rel=0.02) and test.pvalue < 1e-4
+
+
+def test_zeros_that_a_line_cuts_off_are_not_evidence_for_it():
+    y = np.tile([2, 0, 1, 3, 0, 2, 4, 1, 2, 1], 5)
+    data = {"y": np.append(y, [0] * 3), "x": np.arange(53)}
+    small, large = (
+        gt.glm("y ~ 1", data, "poisson", zeros="inflated", zero_formula=formula)
+        for formula in ("~ 1", "~ x")
+    )
+    test = gt.lr_test(small, large)
+    assert test.statistic > 6 and "all or nothing" in test.reference
+    assert test.pvalue >= stats.chi2.sf(test.statistic, 3)
+
+
+def test_a_dispersion_formula_is_corrected_beside_terms_of_the_mean():
+    """The level with the small spread has the others' mean, so the terms add little."""
+    y = np.outer([-2, -1, 0, 1, 2], [1, 1, 1, 0.2]).ravel()
+    data = {"y": y, "h": np.arange(20) % 4}
+    small = gt.glm("y ~ 1", data)
+    middle, large = (gt.glm(f"y ~ {x}", data, dispersion="~ C(h)") for x in (1, "C(h)"))
+    alone, joint = gt.lr_test(small, middle), gt.lr_test(small, large)
+    assert stats.chi2.isf(joint.pvalue, 6) == approx(stats.chi2.isf(alone.pvalue, 3))
+    assert joint.pvalue > 2 * stats.chi2.sf(joint.statistic, 6)

@@ -334,3 +334,15 @@ def test_a_wild_fitted_mean_does_not_inflate_the_scale_without_limit():
     data["y"] = np.random.default_rng(3).wald(np.exp(0.5 * x), 1)
     fit = gt.glm("y ~ x + C(g)", data, "inverse_gaussian")
     assert fit.cautious_scale == approx(2 * fit.deviance / fit.df_resid)
+
+
+def test_very_overdispersed_counts_in_small_levels():
+    """Large counts with alpha = 4 are as skewed as a gamma law of shape 1 / 4."""
+    rng, misses = np.random.default_rng(0), []
+    for x in rng.normal(size=(300, 24)):
+        y = rng.poisson(np.exp(3 + 0.4 * x) * rng.gamma(0.25, 4, 24))
+        data = {"x": x, "h": np.arange(24) % 4, "y": y}
+        if np.bincount(data["h"], y).all():
+            limits = gt.glm("y ~ x + C(h)", data, "negative_binomial").conf_int()
+            misses.append(limits.sub([3, 0.4, 0, 0, 0], axis=0).prod(axis=1) > 0)
+    assert 0.02 < np.mean(misses) < 0.07

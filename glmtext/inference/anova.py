@@ -6,8 +6,10 @@ referred to F, after Bartlett's correction if the counts are sparse. With sandwi
 errors, Wald's statistic takes its place.
 """
 
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -30,23 +32,24 @@ if TYPE_CHECKING:
 PROBES = 20  # directions enough to judge a test's degrees of freedom
 
 
-class Submodel(NamedTuple):
+@dataclass(frozen=True)
+class Submodel:
     """The fit with other terms for its mean."""
 
-    basis: Basis
-    shift: Any  # a further offset
-    deviance: float  # with the dispersions estimated afresh
-    held: float  # and with them held
-    theta: Array  # at the first of those maxima
+    fit: "Fit"  # by maximum likelihood, with the dispersions estimated afresh
+    held: float  # the deviance with them held
+
+    basis = property(attrgetter("fit.basis"))
+    shift = property(attrgetter("fit.regression.shift"))  # a further offset
+    deviance = property(attrgetter("fit.estimate.point.deviance"))
 
 
 def submodel(fit: "Fit", basis: Basis, shift: Any = None) -> Submodel:
     """Maximise in both ways."""
     if basis is fit.basis:
-        free, held = fit.by_ml.estimate.point, fit.held_maximum
-        return Submodel(basis, shift, free.deviance, held.deviance, free.theta)
+        return Submodel(fit.by_ml, fit.held_maximum.deviance)
     regression = fit.regression.with_mean(basis, shift)
-    free, _, still, _ = regression.estimate()
+    free, _, still, _ = estimate = regression.estimate()
     held, p = free, regression.model.location
     if fit.dispersions.any():
         start = np.append(free.theta[:p], fit.calibration.theta[fit.dispersions])
@@ -56,7 +59,7 @@ def submodel(fit: "Fit", basis: Basis, shift: Any = None) -> Submodel:
             start[own.model.width :] = np.hstack([*map(coordinates, own.terms, roots)])
         hold = Hold(still | (np.arange(len(start)) >= p))
         held = regression.objective.maximise(start, hold, free)
-    return Submodel(basis, shift, free.deviance, held.deviance, free.theta)
+    return Submodel(type(fit)(regression, estimate), held.deviance)
 
 
 def _with_terms(fit: "Fit", terms: list[str]) -> Submodel:

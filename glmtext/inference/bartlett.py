@@ -103,7 +103,7 @@ def factor_for_mean(fit: "Fit", smaller: "Submodel", larger: "Submodel") -> floa
     if not fit.is_sparse:
         return 1.0
     designs = [smaller.basis.design, larger.basis.design]
-    eta = designs[0].predictor(smaller.theta)
+    eta = designs[0].predictor(smaller.fit.theta)
     weight, v = events(fit, eta if smaller.shift is None else eta + smaller.shift)
     binary = fit.likelihood.family.support != "count"
     return _for_events(designs, weight, v, binary, fit.model.copies)

@@ -118,6 +118,7 @@ class Satterthwaite(Calibration):
     carried: Array  # by the dispersions, as they move
     zeros: Array  # by any zero part, which a rise in deviance allows for already
     distance: Array  # from the reported estimates to the restricted ones
+    excess: float  # of an estimate's squared error over its variance, as a share
 
     def errors(self, rows: Any) -> tuple[Array, Any]:
         """df = 2 variance^2 / Var(variance)."""
@@ -126,7 +127,7 @@ class Satterthwaite(Calibration):
         doubt = np.sum(changes * (self.spread @ changes), axis=0)
         lost = [borrowing.covariates(rows) for borrowing in self.borrowings]
         growth, df = self._less(2 * variance**2 / doubt, lost)
-        variance = growth * (variance + squares(rows, self.carried))
+        variance = growth * (1 + self.excess) * (variance + squares(rows, self.carried))
         return np.sqrt(variance + squares(rows, self.distance)), df
 
     def skew(self, rows: Any, level: float) -> Array:

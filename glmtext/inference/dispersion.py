@@ -1,5 +1,6 @@
 """A fit's scale and its overdispersion: chapters 6, 11 and 13."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,11 +8,13 @@ import numpy as np
 from glmtext.arrays import quiet
 from glmtext.distributions import families
 from glmtext.fitting.newton import Hold
+from glmtext.fitting.search import search
 from glmtext.inference.bartlett import NOTABLE, factor_for_scale
 from glmtext.inference.groups import dispersion_limits
-from glmtext.inference.reference import Test, chi2_test, critical_value
+from glmtext.inference.reference import Amended, Test, chi2_test, critical_value
 from glmtext.inference.residuals import moments
 from glmtext.likelihoods.base import known_value
+from glmtext.likelihoods.student_t import StudentT
 
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
@@ -114,17 +117,32 @@ def overdispersion(fit: "Fit") -> float:
 
 @quiet
 def overdispersion_interval(fit: "Fit", level: float = 0.95) -> tuple[float, float]:
-    """Limits for `overdispersion`, from the restricted likelihood."""
+    """Limits for `overdispersion`, from the restricted likelihood.
+
+    That understates a t law's heavy tails, so its upper limit is the likelihood's own.
+    """
+    limits = partial(dispersion_limits, fit, fit.objective)
     k, z = _place(fit), critical_value(level)
-    lower, upper = dispersion_limits(fit, fit.objective, fit.calibration.theta, k, z)
+    lower, upper = limits(fit.calibration.theta, k, z)
+    if isinstance(fit.likelihood, StudentT):
+        upper = max(upper, *limits(fit.theta, k, z, [1], restricted=False))
     return _from_root(fit, lower), _from_root(fit, upper)
 
 
 @quiet
 def test(fit: "Fit") -> Test:
-    """The likelihood-ratio test of no overdispersion, with the boundary mixture."""
+    """The likelihood-ratio test of no overdispersion, with the boundary mixture.
+
+    A t likelihood can gain much by passing through a few rows. So its p-value is from
+    the restricted likelihood, if that gains less.
+    """
     this = np.arange(len(fit.theta)) == _place(fit)
     point, _, still, _ = fit.by_ml.estimate
     edge = fit.objective.maximise(point.theta * ~this, Hold(still | this))
     rise = edge.deviance - point.deviance if fit.overdispersion else 0
+    if isinstance(fit.likelihood, StudentT) and rise:
+        psi, hold = edge.theta[fit.dispersions], Hold(this[fit.dispersions])
+        edge = search(fit.restricted, psi, hold, tolerance=1e-6)
+        if (used := edge.deviance - fit.restricted_peak.deviance) < rise:
+            return Amended.restricted(used).test(rise, df=1, on_edge=1)
     return chi2_test(rise, df=1, on_edge=1)

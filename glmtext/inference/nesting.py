@@ -1,10 +1,9 @@
 """Whether one fit is a special case of another, and the test if so: chapters 6, 18."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtrc, chdtri
 
 from glmtext.algebra.basis import Basis
 from glmtext.algebra.design import Factor
@@ -13,8 +12,9 @@ from glmtext.data.rows import Rows, product
 from glmtext.hierarchical.equations import is_linear
 from glmtext.inference.anova import Submodel, f_test, submodel
 from glmtext.inference.bartlett import factor_for_formula, noted
-from glmtext.inference.reference import Test, chi2_test, f_tail
+from glmtext.inference.reference import Amended, Test, f_tail
 from glmtext.inference.report import number
+from glmtext.likelihoods.student_t import StudentT
 from glmtext.messages import DataError
 
 
@@ -119,7 +119,8 @@ def lr_test(smaller: Any, larger: Any) -> Test:
     has the p-value that `drop1` gives. Where the smaller model sets a variance, an
     overdispersion or the chance of a structural zero to 0, it comes from the boundary
     mixture. A test of a dispersion formula uses the restricted likelihood, and so does
-    that of a linear `glm` against a REML fit.
+    that of a linear `glm` against a REML fit. So does one of normal against t errors,
+    if that is more cautious.
 
     Examples
     --------
@@ -154,16 +155,14 @@ def lr_test(smaller: Any, larger: Any) -> Test:
         middle = submodel(
             larger, small.bases["mean"], shift.real if shift.any() else None
         )
-        return _test_of_terms(larger, middle, statistic, df, on_edge)
-    grown = [name for name, k in large.ranks.items() if k > small.ranks.get(name, 1)]
-    if len(grown) == 1 and not on_edge and hasattr(smaller, "regression"):
-        return _test_of_formula(smaller, larger, grown[0], statistic, df)
+        return _test_of_terms(smaller, middle, larger, statistic, df, on_edge)
     noise = 0.01 if on_edge and larger.on_boundary else 1e-6
-    return chi2_test(statistic if statistic > noise else 0, df, on_edge)
+    statistic *= statistic > noise
+    return _amended(smaller, larger, statistic, df).test(statistic, df, on_edge)
 
 
 def _test_of_terms(
-    fit: Any, middle: Submodel, statistic: float, df: int, on_edge: int
+    smaller: Any, middle: Submodel, fit: Any, statistic: float, df: int, on_edge: int
 ) -> Test:
     """By F, as far as the fit without those terms; and by chi-squared beyond that."""
     full = submodel(fit, fit.basis)
@@ -175,20 +174,41 @@ def _test_of_terms(
         how = how if fit.quasi else how.replace("F", f"F = {number(ratio)}")
         return Test(ratio if fit.quasi else statistic, df, pvalue, how + noted(factor))
     rest = max(statistic - (middle.deviance - full.deviance) / fit.pearson_scale, 0)
-    test = chi2_test(rest + min(chdtri(tested, pvalue), statistic), df, on_edge)
-    return replace(test, statistic=statistic)
+    rest = _amended(smaller, middle.fit, rest, df - tested).statistic
+    total = Amended(rest + min(chdtri(tested, pvalue), statistic))
+    return total.test(statistic, df, on_edge)
 
 
-def _test_of_formula(
-    smaller: Any, larger: Any, part: str, statistic: float, df: int
-) -> Test:
-    """By chi-squared, and for the dispersion by the restricted likelihood."""
-    used, how = statistic, "chi-squared"
-    if part == "dispersion" and larger.regression.method == "ml":
-        used = max(2 * (larger.restricted_llf - smaller.restricted_llf), 0)
-        how += f", for the restricted statistic {used:.2f}"
-    factor = factor_for_formula(smaller, larger, part)
-    return Test(statistic, df, chi2_test(used / factor, df).pvalue, how + noted(factor))
+def _amended(smaller: Any, larger: Any, statistic: float, df: int) -> Amended:
+    """For fits whose means have the same terms."""
+    found, small, large = Amended(statistic), smaller.structure, larger.structure
+    if not (hasattr(smaller, "regression") and hasattr(larger, "regression")):
+        return found
+    grown = [name for name, k in large.ranks.items() if k > small.ranks.get(name, 1)]
+    new_tails = isinstance(larger.likelihood, StudentT) > smaller.likelihood.mixture
+    formula = len(grown) == 1 and large.n_variances == small.n_variances
+    if new_tails or (formula and grown == ["dispersion"] and large.method == "ml"):
+        own = Amended.restricted(2 * (larger.restricted_llf - smaller.restricted_llf))
+        found = found if new_tails and own.statistic >= statistic else own
+    if not formula:
+        return found
+    factor = factor_for_formula(smaller, larger, grown[0])
+    used, how = found.statistic / factor, found.how + noted(factor)
+    if grown == ["zero"] and _cuts_off_zeros(larger):
+        used = chdtri(df, chdtrc(2 * df + 1, used))
+        how += f", on {2 * df + 1} df since the inflation is nearly all or nothing"
+    return Amended(used, how)
+
+
+def _cuts_off_zeros(fit: Any) -> bool:
+    """Whether an inflation is nearly all or nothing, along a continuous covariate.
+
+    The fit has then chosen where to cut, and on which side. With one covariate, that
+    gives the statistic about the tail of chi-squared on 3 df.
+    """
+    columns = fit.regression.bases["zero"].matrix.vectors.values()
+    continuous = any(len(np.unique(x)) > 2 for x in columns)
+    return continuous and np.ptp(fit.predictors[1]) > 12 and not fit.likelihood.positive
 
 
 def _check_testable(small: Structure, large: Structure, robust: bool) -> None:

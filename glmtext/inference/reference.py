@@ -1,7 +1,7 @@
 """The laws to which statistics are referred: chapters 2, 6 and 18."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -38,6 +38,24 @@ class Test:
             f"statistic {number(self.statistic)} on {self.df} df, "
             f"p-value {p_value(self.pvalue)} ({self.reference})"
         )
+
+
+class Amended(NamedTuple):
+    """What to refer in place of a likelihood ratio, and a phrase that says why."""
+
+    statistic: float
+    how: str = ""
+
+    @classmethod
+    def restricted(cls, statistic: float) -> "Amended":
+        """That of the restricted likelihood."""
+        used = max(float(statistic), 0.0)
+        return cls(used, f", for the restricted statistic {used:.2f}")
+
+    def test(self, ratio: float, df: int, on_edge: int = 0) -> Test:
+        """Which reports the likelihood `ratio` itself."""
+        test = chi2_test(self.statistic, df, on_edge)
+        return replace(test, statistic=ratio, reference=test.reference + self.how)
 
 
 def chi2_test(statistic: float, df: int, on_edge: int = 0) -> Test:

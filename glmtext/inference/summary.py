@@ -180,6 +180,8 @@ def _random_notes(fit: "Fit") -> Iterator[str]:
         )
     elif method != "ml" and not fit.estimate.restricted:
         yield f"There is no estimate by {METHODS[method]}, so this is the ML fit."
+    if method == "eql" and fit.likelihood.family.discrete:
+        yield "If groups have few events, EQL is biased and these limits do not cover."
     for term in heavy(fit.objective, fit.theta):
         yield (
             f"The groups of {term.grouping!r} vary so much that their inverse gamma "

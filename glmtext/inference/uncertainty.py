@@ -15,6 +15,7 @@ from glmtext.fitting.restricted import Restricted, dispersion_errors
 from glmtext.hierarchical.equations import is_linear
 from glmtext.hierarchical.integrated import heavy
 from glmtext.hierarchical.prior import lower, triangle
+from glmtext.inference.bartlett import NOTABLE
 from glmtext.inference.calibration import (
     BEND,
     Borrowing,
@@ -24,6 +25,7 @@ from glmtext.inference.calibration import (
 )
 from glmtext.inference.jackknife import Jackknife
 from glmtext.inference.sandwich import sandwich
+from glmtext.likelihoods.negative_binomial import NegativeBinomial
 from glmtext.messages import ConvergenceError
 
 if TYPE_CHECKING:
@@ -94,13 +96,31 @@ def _satterthwaite(fit: "Fit") -> Satterthwaite:
     slopes = root / (2 * steps[:, None])
     spread = block_diag(slopes @ slopes.T, np.eye(len(pairs) - k))
     borrowings = list(_borrowings(fit, centre)) if fit.terms else []
-    errors = carried.T, zeros.T, (centre.theta - fit.theta)[None]
+    errors = carried.T, zeros.T, (centre.theta - fit.theta)[None], _excess(fit, centre)
     most = max(_units(fit) - fit.model.location, 1)
     for term in heavy(fit.objective, centre.theta) if fit.terms else []:
         most = min(
             most, term.factor.size - 1
         )  # Var v is near its bound: it seems known
     return Satterthwaite(base, most, centre.theta, pairs, spread, borrowings, *errors)
+
+
+def _excess(fit: "Fit", centre: Point) -> float:
+    """For a negative binomial response, whose large counts are as skewed as a gamma's.
+
+    The log of a mean of m gamma rows has a mean squared error of about alpha / m times
+    1 + 3 alpha / (4 m). We round the 3 / 4 up, since a low mean comes with a low alpha.
+    Small counts are more like Poisson's, and need no allowance.
+    """
+    rows = fit.likelihood
+    if not isinstance(rows, NegativeBinomial):
+        return 0.0
+    eta, last = fit.model.predictors(centre.theta)
+    alpha = np.minimum(rows.parameters(last)[0], 10)
+    share = 1 / (1 + 1 / (alpha * rows.inverse(eta)))  # of the variance
+    typical = np.average(alpha * share**2 / rows.precision, weights=fit.rows.repeats)
+    excess = float(typical) * fit.basis.rank / fit.nobs
+    return excess if excess > NOTABLE else 0.0
 
 
 def _units(fit: "Fit") -> float:

@@ -82,7 +82,8 @@ def hglm(
         adaptive quadrature for nested terms, and by expectation propagation for
         crossed ones. ``"reml"`` takes the dispersions from that likelihood with the
         coefficients integrated out. ``"eql"`` is Lee and Nelder's extended
-        quasi-likelihood, for the exponential dispersion families.
+        quasi-likelihood, for the exponential dispersion families. If groups have few
+        events its estimates are biased, and its limits do not cover.
     trials, exposure, offset, weights, zeros, zero_formula
         As for `glm`.
     dispersion
