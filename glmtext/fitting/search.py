@@ -19,6 +19,7 @@ from glmtext.fitting.newton import (
     Point,
     begin,
     halve,
+    made_positive,
     newton_step,
 )
 from glmtext.messages import ConvergenceError
@@ -112,7 +113,8 @@ def highest(objective: Objective, point: Point, hold: Hold = FREE) -> Point:
     places = np.arange(len(point.theta))
     for k in objective.roots:
         root, far, this = point.theta[k], objective.strides[k], places == k
-        rise = root**2 * point.information.diag()[k]  # as a quadratic foresees it
+        variance = made_positive(point.information, hold.still).solve(1.0 * this)[k]
+        rise = root**2 / variance  # in the profile at 0, as a quadratic foresees it
         if np.any(hold.still & this) or rise > 24:
             continue
         zeros = np.isin(places, objective.roots) & (point.theta == 0)

@@ -50,7 +50,7 @@ class Amended(NamedTuple):
     def restricted(cls, statistic: float) -> "Amended":
         """That of the restricted likelihood."""
         used = max(float(statistic), 0.0)
-        return cls(used, f", for the restricted statistic {used:.2f}")
+        return cls(used, f", restricted statistic {used:.2f}")
 
     def test(self, ratio: float, df: int, on_edge: int = 0) -> Test:
         """Which reports the likelihood `ratio` itself."""
