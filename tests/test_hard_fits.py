@@ -302,6 +302,13 @@ def spread_out(seed):
     return gt.hglm("y ~ t + (1|g)", {"g": g, "t": g % 2, "y": y}, "gamma")
 
 
+def test_heavy_effects_leave_a_comparison_within_groups_its_df():
+    data = spread_out(5).data.assign(x=np.cos(np.arange(80)))
+    fit = gt.hglm("y ~ t + x + (1|g)", data, "gamma")
+    df = fit.coefficients().df
+    assert fit.group_dispersion["g"] > 1 and df["t"] < 9 and df["x"] > 50
+
+
 def test_a_term_is_tested_though_the_groups_without_it_exceed_their_law():
     fit = spread_out(5)
     with pytest.raises(gt.DataError, match="finite mean"):

@@ -254,6 +254,16 @@ def test_zeros_that_a_line_cuts_off_are_not_evidence_for_it():
     assert test.pvalue >= stats.chi2.sf(test.statistic, 3)
 
 
+def test_a_steep_inflation_in_both_fits_costs_no_df():
+    rng, z, b = np.random.default_rng(0), np.linspace(-4, 4, 600), np.arange(600) % 2
+    data = {"z": z, "b": b, "y": rng.poisson(4, 600) * (rng.logistic(2 * z + b) < 0)}
+    small, large = (
+        fitted(data, "y ~ 1", **INFLATED, zero_formula=x) for x in ("~ z", "~ z + b")
+    )
+    test = gt.lr_test(small, large)
+    assert test.pvalue == approx(stats.chi2.sf(test.statistic, 1), rel=0.2)
+
+
 def test_a_dispersion_formula_is_corrected_beside_terms_of_the_mean():
     """The level with the small spread has the others' mean, so the terms add little."""
     y = np.outer([-2, -1, 0, 1, 2], [1, 1, 1, 0.2]).ravel()

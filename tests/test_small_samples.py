@@ -346,3 +346,11 @@ def test_very_overdispersed_counts_in_small_levels():
             limits = gt.glm("y ~ x + C(h)", data, "negative_binomial").conf_int()
             misses.append(limits.sub([3, 0.4, 0, 0, 0], axis=0).prod(axis=1) > 0)
     assert 0.02 < np.mean(misses) < 0.07
+
+
+def test_a_row_of_almost_no_weight_leaves_negative_binomial_limits_alone():
+    y = np.random.default_rng(0).negative_binomial(1, 0.1, 40) * (np.arange(40) > 0)
+    data = pd.DataFrame({"y": y, "w": np.where(np.arange(40), 1, 1e-8)})
+    fit = gt.glm("y ~ 1", data, "negative_binomial", weights="w")
+    rest = gt.glm("y ~ 1", data[1:], "negative_binomial")
+    np.testing.assert_allclose(fit.conf_int(), rest.conf_int(), rtol=0.005)

@@ -120,7 +120,8 @@ def lr_test(smaller: Any, larger: Any) -> Test:
     overdispersion or the chance of a structural zero to 0, it comes from the boundary
     mixture. A test of a dispersion formula uses the restricted likelihood, and so does
     that of a linear `glm` against a REML fit. So does one of normal against t errors,
-    if that is more cautious.
+    if that is more cautious. A covariate that makes an inflation nearly all or nothing
+    is charged further df, for the choice of where to cut.
 
     Examples
     --------
@@ -174,9 +175,10 @@ def _test_of_terms(
         how = how if fit.quasi else how.replace("F", f"F = {number(ratio)}")
         return Test(ratio if fit.quasi else statistic, df, pvalue, how + noted(factor))
     rest = max(statistic - (middle.deviance - full.deviance) / fit.pearson_scale, 0)
-    rest = _amended(smaller, middle.fit, rest, df - tested).statistic
-    total = Amended(rest + min(chdtri(tested, pvalue), statistic))
-    return total.test(statistic, df, on_edge)
+    rest, how = _amended(smaller, middle.fit, rest, df - tested)
+    total = rest + min(chdtri(tested, pvalue), statistic)
+    how = how and f", for the corrected statistic {total:.2f}"
+    return Amended(total, how).test(statistic, df, on_edge)
 
 
 def _amended(smaller: Any, larger: Any, statistic: float, df: int) -> Amended:
@@ -194,21 +196,27 @@ def _amended(smaller: Any, larger: Any, statistic: float, df: int) -> Amended:
         return found
     factor = factor_for_formula(smaller, larger, grown[0])
     used, how = found.statistic / factor, found.how + noted(factor)
-    if grown == ["zero"] and _cuts_off_zeros(larger):
+    if grown == ["zero"] and _cuts_off_zeros(smaller, larger):
         used = chdtri(df, chdtrc(2 * df + 1, used))
         how += f", on {2 * df + 1} df since the inflation is nearly all or nothing"
     return Amended(used, how)
 
 
-def _cuts_off_zeros(fit: Any) -> bool:
-    """Whether an inflation is nearly all or nothing, along a continuous covariate.
+def _cuts_off_zeros(smaller: Any, larger: Any) -> bool:
+    """Whether new continuous covariates make an inflation nearly all or nothing.
 
     The fit has then chosen where to cut, and on which side. With one covariate, that
     gives the statistic about the tail of chi-squared on 3 df.
     """
-    columns = fit.regression.bases["zero"].matrix.vectors.values()
-    continuous = any(len(np.unique(x)) > 2 for x in columns)
-    return continuous and np.ptp(fit.predictors[1]) > 12 and not fit.likelihood.positive
+    basis, old = larger.regression.bases["zero"], smaller.structure.bases.get("zero")
+    coef = basis.contrasts.predictor(larger.theta[larger.regression.place("zero")])
+    new = {*basis.matrix.names} - {*(old.matrix.names if old else ())}
+    change = sum(
+        coef[j] * x
+        for j, x in basis.matrix.vectors.items()
+        if basis.matrix.names[j] in new and len(np.unique(x)) > 2
+    )
+    return bool(np.ptp(change) > 12) and not larger.likelihood.positive
 
 
 def _check_testable(small: Structure, large: Structure, robust: bool) -> None:

@@ -92,16 +92,12 @@ def _satterthwaite(fit: "Fit") -> Satterthwaite:
         columns = fit.covariance.matrix(np.eye(len(fit.theta)))[:, at]
         zeros = columns @ np.linalg.inv(np.linalg.cholesky(columns[at])).T
     pairs = [(Covariance(above), Covariance(below)) for above, below in sides]
-    pairs += [(edge, base) for edge in _edges(fit, centre)] if fit.terms else []
+    pairs += _edges(fit, centre, base) if fit.terms else []
     slopes = root / (2 * steps[:, None])
     spread = block_diag(slopes @ slopes.T, np.eye(len(pairs) - k))
     borrowings = list(_borrowings(fit, centre)) if fit.terms else []
     errors = carried.T, zeros.T, (centre.theta - fit.theta)[None], _excess(fit, centre)
     most = max(_units(fit) - fit.model.location, 1)
-    for term in heavy(fit.objective, centre.theta) if fit.terms else []:
-        most = min(
-            most, term.factor.size - 1
-        )  # Var v is near its bound: it seems known
     return Satterthwaite(base, most, centre.theta, pairs, spread, borrowings, *errors)
 
 
@@ -118,8 +114,9 @@ def _excess(fit: "Fit", centre: Point) -> float:
     eta, last = fit.model.predictors(centre.theta)
     alpha = np.minimum(rows.parameters(last)[0], 10)
     share = 1 / (1 + 1 / (alpha * rows.inverse(eta)))  # of the variance
-    typical = np.average(alpha * share**2 / rows.precision, weights=fit.rows.repeats)
-    excess = float(typical) * fit.basis.rank / fit.nobs
+    size = fit.rows.repeats * rows.precision
+    excess = float(np.average(alpha * share**2, weights=size))
+    excess *= fit.basis.rank / size.sum()
     return excess if excess > NOTABLE else 0.0
 
 
@@ -157,16 +154,22 @@ def _covariance_at(fit: "Fit", centre: Point, at: Any, s: Array) -> Covariance:
     return Covariance(fit.restricted.precision(fit.restricted.objective(theta, centre)))
 
 
-def _edges(fit: "Fit", centre: Point) -> Iterator[Covariance]:
-    """The covariance with each group variance that is 0 raised by its standard error.
+def _edges(fit: "Fit", centre: Point, base: Covariance) -> Iterator[Any]:
+    """Pairs of covariances a standard error apart, for each variance at an end.
 
-    At 0 the usual formula takes a variance as known. With G groups its estimate, in
-    units of the pivot, has variance about 2 / G, or a third of that when cut at 0.
+    There the usual formula takes a variance as known. With G groups an estimate of 0,
+    in units of the pivot, has variance about 2 / G, or a third of that when cut at 0.
+    Heavy inverse gamma effects are near the greatest variance that they can have. What
+    they add to the covariance of the GLM has G - 1 degrees of freedom.
     """
     objective: Any = fit.restricted.objective
     for k, groups in zip(objective.diagonals, objective.groups, strict=True):
         if abs(centre.theta[k]) < 0.05:
-            yield _covariance_at(fit, centre, k, np.arcsinh((1.5 * groups) ** -0.25))
+            s = np.arcsinh((1.5 * groups) ** -0.25)
+            yield _covariance_at(fit, centre, k, s), base
+    for term in heavy(objective, centre.theta):
+        error, glm = np.sqrt(2 / (term.factor.size - 1)), fit.model.precision(centre)
+        yield replace(base, scale=error), Covariance(glm, error)
 
 
 def _borrowings(fit: "Fit", centre: Point) -> Iterator[Borrowing]:
