@@ -48,6 +48,18 @@ def test_a_slope_covers_although_its_weights_are_estimated():
     assert 0.92 < np.mean(covered) < 0.98
 
 
+def test_a_t_scale_allows_for_tails_that_the_sample_hides():
+    """These samples from t on 4 df look normal, so their scale is overestimated."""
+    covered = []
+    for seed in range(120):
+        rng = np.random.default_rng(seed)
+        x, y = rng.normal(size=40), rng.standard_t(4, 40)
+        if stats.kurtosis(y) < 0:
+            fit = gt.glm("y ~ 1", {"x": x, "y": y}, "student_t", dispersion="~ x")
+            covered.append(fit.coefficients("dispersion").pvalue.iloc[0] > 0.05)
+    assert len(covered) > 15 and np.mean(covered) > 0.85
+
+
 def test_the_lower_limit_of_an_inflation_is_near_its_profile():
     y = np.repeat(np.arange(7), [24, 18, 22, 17, 10, 6, 3])
 

@@ -54,7 +54,7 @@ class Errors(NamedTuple):
 def errors_of(fit: "Fit", rows: Any = None, part: str = "mean") -> Errors:
     """Of combinations of one formula's coefficients: by default, each of the mean's."""
     rows = fit.mean_part.rows if rows is None else rows
-    if part == "dispersion" and not (fit.regression.robust or fit.model.roots):
+    if part == "dispersion" and not fit.regression.robust:
         return _about_restricted(fit, rows)
     size, df = fit.calibration.errors(rows)
     if not _is_lopsided(fit, part):
@@ -77,6 +77,9 @@ def _about_restricted(fit: "Fit", rows: Array) -> Errors:
     If a few extreme rows take all the overdispersion, the restricted likelihood has
     sharp false peaks. So an error is at least the plain likelihood's, less what the
     move to the restricted estimates can explain: near 0 it is as 1 / dispersion.
+
+    A t law's overdispersion a has a variance of 2 / (3 n) even at 0. It lowers the log
+    scale by 2 a, and raises every variance by a share 3 a, which limits the df.
     """
     design, count = fit.regression.bases["dispersion"].design, fit.rows.repeats
     gram, at = design.gram(count), fit.regression.place("dispersion")
@@ -88,6 +91,11 @@ def _about_restricted(fit: "Fit", rows: Array) -> Errors:
     error, df = fit.calibration.errors(rows)  # which counts that shift as an error
     moves = design.predictor((fit.calibration.theta - fit.theta)[at])
     least = fit.observed_covariance.variances(rows) * np.exp(-2 * np.abs(moves).max())
+    if isinstance(fit.likelihood, StudentT):
+        doubt, constant = 2 / (3 * fit.nobs), directions @ design.transpose(count)
+        normal = 2 * np.vecdot(directions, rows[:, at])
+        least = np.fmax(least, normal + 4 * doubt * constant**2)
+        df = np.fmin(df, 2 / (9 * doubt))
     error = np.sqrt(np.fmax(error**2 - shift**2, least))
     return Errors(error, np.fmin(worth, df), shift + bias)
 
