@@ -55,6 +55,7 @@ def test_other_labels_are_matched_by_position():
 
 def test_rounding_noise_is_never_shown():
     assert check(-3e-16, 0, atol=1e-9).rows == (("q", "0", "0"),)
+    assert check(-0.0051, 0, atol=0.01).rows == (("q", "-0.005", "0"),)
     assert check(-0.0, 0.0).rows == (("q", "0", "0"),)
     tie = 0.1234565
     _, below, above = check(tie - 1e-15, tie + 1e-15).rows[0]

@@ -48,6 +48,15 @@ def test_a_slope_covers_although_its_weights_are_estimated():
     assert 0.92 < np.mean(covered) < 0.98
 
 
+def test_an_overdispersion_that_may_be_nil_has_no_lower_limit():
+    rats = load("lirat").eval("iron = grp > 1")
+    options = {"family": "beta_binomial", "trials": "N"}
+    assert gt.glm("R ~ 1", rats[rats.iron], **options).test().pvalue > 0.1
+    fit = gt.glm("R ~ iron", rats, dispersion="~ iron", **options)
+    untreated, change = fit.coefficients("dispersion").lower
+    assert untreated > -2 and change == -np.inf
+
+
 def test_a_t_scale_allows_for_tails_that_the_sample_hides():
     """These samples from t on 4 df look normal, so their scale is overestimated."""
     covered = []

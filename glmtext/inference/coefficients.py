@@ -83,9 +83,9 @@ def coefficients(
     `se` is the usual large-sample standard error. The limits and the p-value also
     allow for any dispersion having been estimated, by Student's t on `df`. Those
     of a dispersion formula are centred near its restricted estimates. For an inflation,
-    or a skewed response whose weights vary, a limit is lengthened where the likelihood
-    flattens. If a fitted mean is 0 or a risk is 1, they allow for an event there.
-    With many coefficients for the events, they allow for the estimates' bias.
+    an overdispersion, or a skewed response whose weights vary, a limit is lengthened
+    where the likelihood flattens. If a fitted mean is 0 or a risk is 1, they allow for
+    an event there. With many coefficients for the events, they allow for the bias.
 
     Parameters
     ----------

@@ -77,6 +77,7 @@ def _about_restricted(fit: "Fit", rows: Array) -> Errors:
     If a few extreme rows take all the overdispersion, the restricted likelihood has
     sharp false peaks. So an error is at least the plain likelihood's, less what the
     move to the restricted estimates can explain: near 0 it is as 1 / dispersion.
+    As an overdispersion falls, the likelihood levels off at that of the plain GLM.
 
     A t law's overdispersion a has a variance of 2 / (3 n) even at 0. It lowers the log
     scale by 2 a, and raises every variance by a share 3 a, which limits the df.
@@ -97,7 +98,8 @@ def _about_restricted(fit: "Fit", rows: Array) -> Errors:
         least = np.fmax(least, normal + 4 * doubt * constant**2)
         df = np.fmin(df, 2 / (9 * doubt))
     error = np.sqrt(np.fmax(error**2 - shift**2, least))
-    return Errors(error, np.fmin(worth, df), shift + bias)
+    k = _flattening(fit, rows)[0] if fit.likelihood.family.discrete else 0 * error
+    return Errors(error, np.fmin(worth, df), shift + bias, k, levels_off=True)
 
 
 def variance_df(fit: "Fit", designs: tuple[Design, ...]) -> Any:

@@ -69,7 +69,7 @@ def crosscheck(
         Relative tolerance. A looser one also shows fewer digits.
     atol : float
         Absolute tolerance, for values that should be zero. Anything this close
-        to zero is shown as 0.
+        to zero is shown to three decimal places at most.
 
     Returns
     -------
@@ -151,7 +151,7 @@ def _power(tolerance: float) -> str:
 def _rounded(number: float, digits: int, atol: float) -> str:
     """Format a number so that every processor prints the same digits."""
     if abs(number) <= atol:
-        return "0"
+        return f"{round(number, 3) + 0:g}"
     # Without the first rounding, noise would decide which way a tie goes.
     text = f"{float(f'{number:.11g}'):.{digits}g}"
     return f"{float(text):.0f}" if 10**digits <= abs(float(text)) < 1e9 else text
