@@ -307,6 +307,8 @@ def test_heavy_effects_leave_a_comparison_within_groups_its_df():
     fit = gt.hglm("y ~ t + x + (1|g)", data, "gamma")
     df = fit.coefficients().df
     assert fit.group_dispersion["g"] > 1 and df["t"] < 9 and df["x"] > 50
+    both = gt.hglm("y ~ t + I(x + g / 2) + (1|g)", data, "gamma")
+    assert both.coefficients().df.iloc[-1] > 40
 
 
 def test_a_term_is_tested_though_the_groups_without_it_exceed_their_law():
@@ -315,3 +317,40 @@ def test_a_term_is_tested_though_the_groups_without_it_exceed_their_law():
         gt.hglm("y ~ (1|g)", fit.data, "gamma")
     assert fit.coefficients().df["t"] <= 9 and "vary so much" in fit.summary()
     assert 0.2 < fit.drop1().pvalue["t"] / fit.pvalues["t"] < 5
+
+
+def test_an_overdispersion_at_one_end_of_a_covariate_is_found():
+    """Most rows vary less than Poisson counts, which hides it from a constant start."""
+    rng, x = np.random.default_rng(1), np.linspace(0, 1, 1500)
+    y = np.where(
+        x < 0.1, rng.negative_binomial(2, 0.4, 1500), rng.binomial(4, 0.75, 1500)
+    )
+    fit = gt.glm("y ~ 1", {"x": x, "y": y}, "negative_binomial", dispersion="~ x")
+    size = np.exp(np.minimum(40 * x - 1, 15))
+    assert fit.llf > stats.nbinom.logpmf(y, size, size / (size + 3)).sum()
+    assert fit.coefficients("dispersion").upper["x"] < 0
+
+
+def test_an_inflation_at_one_end_of_a_covariate_is_found():
+    rng, x = np.random.default_rng(1), np.linspace(0, 1, 1500)
+    y = np.where(x < 0.05, rng.poisson(1.2, 1500) * (rng.random(1500) < 0.6), 0)
+    y = np.where(x < 0.05, y, rng.binomial(2, 0.6, 1500))
+    data, options = {"x": x, "y": y}, {"zeros": "inflated", "zero_formula": "~ x"}
+    fit = gt.glm("y ~ 1", data, "poisson", **options)
+    assert fit.llf > gt.glm("y ~ 1", data, "poisson").llf + 2
+
+
+def test_a_row_with_its_own_mean_and_dispersion_is_named():
+    data = {"y": [1, 2, 4, 3, 7, 5, 9], "g": list("aaabbbc")}
+    with pytest.raises(gt.DataError, match=r"9.* in row 6: it is fitted exactly"):
+        gt.glm("y ~ g", data, dispersion="~ g")
+
+
+def test_correlated_effects_in_few_groups_reach_the_higher_peak():
+    rng, g = np.random.default_rng(364), np.arange(120) % 8
+    x = rng.normal(size=8)[g] * 3 + rng.normal(size=120) * rng.lognormal(-1, 1.5, 8)[g]
+    x = x.round(1)
+    y = rng.standard_t(1, 8)[g] * x + rng.normal(size=8)[g] + rng.normal(size=120)
+    data = pd.DataFrame({"x": x, "y": y, "g": g})
+    restricted = gt.hglm("y ~ x + (x|g)", data, method="reml")
+    assert gt.hglm("y ~ x + (x|g)", data).llf >= restricted.marginal_llf > -205

@@ -437,3 +437,15 @@ def test_new_times_need_a_zone_if_the_fitted_ones_had(data):
     assert elsewhere.tolist() == approx(fit.fittedvalues.tolist())
     curve = gt.plots.fitted_curve(fit, "t", ax=Figure().subplots()).lines[0]
     assert curve.get_ydata()[0] == approx(elsewhere[0])
+
+
+@pytest.mark.parametrize("zone", [None, "Pacific/Auckland"])
+def test_a_date_can_be_typed_in_a_formula_or_in_values(zone):
+    day = pd.date_range("2024-03-01", periods=8, tz=zone)
+    data = pd.DataFrame({"day": day, "y": [1, 2, 1, 2, 5, 6, 5, 6]})
+    step = gt.glm("y ~ I(day >= '2024-03-05')", data)
+    assert step.params.tolist() == pytest.approx([1.5, 4])
+    assert step.predict(data[3:5]).tolist() == pytest.approx([1.5, 5.5])
+    line = gt.glm("y ~ day", data)
+    means = line.means("day", values=["2024-03-02"])
+    assert means.estimate.item() == pytest.approx(line.fittedvalues[1])

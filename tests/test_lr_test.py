@@ -273,3 +273,18 @@ def test_a_dispersion_formula_is_corrected_beside_terms_of_the_mean():
     alone, joint = gt.lr_test(small, middle), gt.lr_test(small, large)
     assert stats.chi2.isf(joint.pvalue, 6) == approx(stats.chi2.isf(alone.pvalue, 3))
     assert joint.pvalue > 2 * stats.chi2.sf(joint.statistic, 6)
+
+
+def test_a_zero_formula_gets_one_test_however_it_is_coded():
+    rng, z = np.random.default_rng(0), np.linspace(60, 90, 600)
+    kept = rng.logistic((z - 75) ** 2 / 200 - 1.5) < 0
+    data = {"z": z, "y": rng.poisson(4, 600) * kept}
+    small, raw, centred = (
+        fitted(data, "y ~ 1", **INFLATED, zero_formula=x)
+        for x in ("~ z", "~ z + I(z**2)", "~ poly(z, 2)")
+    )
+    assert gt.lr_test(small, raw).pvalue == approx(
+        gt.lr_test(small, centred).pvalue, rel=1e-3
+    )
+    with pytest.raises(gt.DataError, match="smaller model first"):
+        gt.lr_test(raw, small)

@@ -376,3 +376,19 @@ def test_limits_for_gamma_cover_with_few_groups(k):
     limits = gt.oneway("y", data, "normal", group="g").conf_int().loc["gamma"]
     tails = stats.chi2.cdf(k * means.var() / limits, k - 1)
     assert 0.94 < tails[0] - tails[1] < 0.96
+
+
+def test_limits_for_a_mean_count_are_those_of_its_profile():
+    data = sample("negative_binomial", 0, k=40)
+    fit = fit_to(data, "negative_binomial")
+
+    def loss(x, mean):
+        gamma, lam = np.exp(x)
+        return -textbook_llf(data, "negative_binomial", mean / lam, gamma, lam)
+
+    for limit in fit.mean_interval():
+        least = optimize.minimize(loss, [-1, 1], (limit,), "Nelder-Mead").fun
+        assert 2 * (fit.llf + least) == pytest.approx(fit.cutoff("m"), abs=0.01)
+    assert "mean" in str(fit).split("groups ")[0].split("icc")[1]
+    poisson = fit_to(data, "poisson")
+    assert poisson.mean_interval() == pytest.approx(tuple(poisson.conf_int().loc["m"]))

@@ -1,5 +1,6 @@
 """One column of the caller's frame, read as numbers or as labels, or refused."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -118,6 +119,14 @@ def time_kind(values: pd.Series) -> str:
     if getattr(values.iloc[values.notna().argmax()], "tzinfo", None):
         return ZONED
     return "dates with no time zone; convert it with pd.to_datetime"
+
+
+def dated(value: Any, like: pd.Series) -> Any:
+    """Text such as 2020-03-01 stands for a date, in the zone of a column of dates."""
+    is_iso = isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d", value)
+    if not is_iso or time_kind(like) == NO_DATES:
+        return value
+    return pd.Timestamp(value, tz=getattr(like.dropna().iloc[0], "tzinfo", None))
 
 
 def labels(values: pd.Series) -> pd.Categorical:

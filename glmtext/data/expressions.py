@@ -87,7 +87,7 @@ class Expression:
     def _value(self, node: ast.expr) -> Any:
         match node:
             case ast.Constant(value):
-                return value
+                return self._text(value) if isinstance(value, str) else value
             case ast.Name(code) if mentioned(code):
                 return self._column(*mentioned(code))
             case ast.List(items) | ast.Tuple(items):
@@ -114,6 +114,14 @@ class Expression:
             case ast.Name() | ast.Attribute():
                 return self._function(ast.unparse(node))
         raise ValueError(f"{JOIN} {ADVICE}")
+
+    def _text(self, text: str) -> Any:
+        """Beside a column of dates, a date counts days as that does."""
+        for name in {*mentioned(self.code)} - {*wrapped(self.code)}:
+            date = columns.dated(text, columns.column(self.rows.frame, name))
+            if date is not text:
+                return columns.numbers(pd.Series([date]))[0]
+        return text
 
     def _column(self, name: str) -> Any:
         if name in wrapped(self.code):

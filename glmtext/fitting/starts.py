@@ -17,6 +17,7 @@ from glmtext.likelihoods.student_t import StudentT
 from glmtext.messages import ConvergenceError
 
 SAMPLE = 20_000  # rows enough for starting values
+EVIDENT = 2  # a score statistic that makes another start worth trying
 
 
 def maximum(model: Model, hold: Hold = FREE) -> Point:
@@ -39,8 +40,14 @@ def maximum(model: Model, hold: Hold = FREE) -> Point:
             "gives every row a valid mean. Add an intercept, or try another link."
         )
     best = min(found, key=lambda point: point.deviance)
+    if hold.contrast is not None:
+        return best
     settled &= not isinstance(rows, StudentT)
-    return best if settled or hold.contrast is not None else _explore(model, best)
+    for start in _tilted(model, best.theta) if settled else _shaken(model, best.theta):
+        with suppress(ConvergenceError):
+            other = highest(model, model.maximise(start))
+            best = other if other.deviance < best.deviance - 1e-7 * best.unit else best
+    return best
 
 
 def student_maximum(model: Model, response: str) -> Point:
@@ -172,12 +179,39 @@ def _wild(model: Model) -> Array:
     return np.any((high > low) & (np.abs(x - middle) > 5 * (high - low)), axis=0)
 
 
-def _explore(model: Model, best: Point) -> Point:
-    """Look for a higher peak if single rows pin the fit, as under a gamma line.
+def _tilted(model: Model, theta: Array) -> Iterator[Array]:
+    """Starts for an inflation or overdispersion at one end of a covariate's range.
 
-    Reweighting the rows shakes the fit loose, and so gives new starts.
+    Where it has faded away, rows that need it have no pull on its logarithm. So each
+    tail of those rows gets a score test, in the parameter itself.
     """
-    glm, beta, shakes = plain(model), best.theta[model.places[0]], []
+    rows = model.likelihood
+    for j, x in enumerate(model.designs[1:], 1):
+        if not rows.family.discrete or rows.categories or x.width == 1:
+            continue
+        if not (faded := (eta := x.predictor(theta[model.places[j]])) < -3).any():
+            continue
+        etas = model.predictors(theta)
+        etas[j] = eta = np.maximum(eta, -15)
+        u = rows(*etas).score[j] * np.exp(-eta) * faded
+        for column in (side * c / c.std() for c in x.dense[1:] for side in (1, -1)):
+            cuts, place = np.unique(column, return_inverse=True)
+            total, squares = (
+                np.cumsum(np.bincount(place, model.counted(v))) for v in (u, u * u)
+            )
+            if (z := total / np.sqrt(squares + 1e-300)).max() > EVIDENT:
+                start = theta.copy()
+                slope = 3 * (cuts[z.argmax()] - column)
+                start[model.places[j]] = _regress(model, j, slope - 3)
+                yield start
+
+
+def _shaken(model: Model, theta: Array) -> Iterator[Array]:
+    """Starts for a higher peak if single rows pin the fit, as under a gamma line.
+
+    Reweighting the rows shakes the fit loose.
+    """
+    glm, beta, shakes = plain(model), theta[model.places[0]], []
     if len(model.designs) > 1:
         shakes = [np.where(wild, 1e-12, 1)] if (wild := _wild(model)).any() else []
     else:
@@ -187,7 +221,4 @@ def _explore(model: Model, best: Point) -> Point:
     for shake in shakes:
         with suppress(ConvergenceError):
             start = replace(glm, count=glm.counted(shake)).maximise(beta).theta
-            start = next(_extended(model, start)) if len(model.designs) > 1 else start
-            found = highest(model, model.maximise(start))
-            best = found if found.deviance < best.deviance - 1e-7 * best.unit else best
-    return best
+            yield next(_extended(model, start)) if len(model.designs) > 1 else start

@@ -24,6 +24,7 @@ from glmtext.hierarchical.terms import Term
 from glmtext.messages import ConvergenceError
 
 FEW_ROWS = 100  # with fewer, several dispersions can have distant maxima
+FEW_GROUPS = 15  # and so can correlated effects
 ENDLESS = (
     "The fit did not converge. The likelihood may keep rising as a group dispersion "
     "grows or the residual dispersion vanishes, as it does when the groups and "
@@ -150,7 +151,8 @@ def best_peak(objective: Integrated, start: Array, hold: Hold) -> Point:
     roots, s = point.theta[objective.roots], point.theta[objective.model.width :]
     # Terms can stand or fall together, and a huge variance can be a false peak.
     joint = objective.nobs < FEW_ROWS and len(roots) > 1 and not roots.all()
-    if joint or (np.abs(s).max() > 6 and not is_linear(objective.model)):
+    loose = any(t.size > 1 and t.factor.size < FEW_GROUPS for t in objective.terms)
+    if joint or (loose if is_linear(objective.model) else np.abs(s).max() > 6):
         start = point.theta.copy()
         start[objective.diagonals] = 2
         with suppress(ConvergenceError):

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from glmtext.arrays import Array
-from glmtext.data.columns import column, labels
+from glmtext.data.columns import column, dated, labels
 from glmtext.data.diagnoses import warn_of_labels
 from glmtext.data.rows import product
 from glmtext.distributions.links import Link
@@ -36,7 +37,8 @@ class Averages(NamedTuple):
 
 def _levels(fit: "Fit", name: str, given: Any) -> list[Any]:
     if given is not None:
-        return list(given) if pd.api.types.is_list_like(given) else [given]
+        given, own = given if is_list_like(given) else [given], column(fit.data, name)
+        return [dated(value, own) for value in given]
     levels = labels(column(fit.data, name)).remove_unused_categories().categories
     numeric = isinstance(fit.rows.covariates.get(name), np.ndarray)
     if numeric and name not in fit.rows.groups and len(levels) > MOST_VALUES:

@@ -97,9 +97,11 @@ def cautious_scale(fit: "Fit") -> float:
 def _place(fit: "Fit") -> int:
     """Where the s of the overdispersion lies in theta."""
     if not fit.model.roots:
+        formula = "dispersion" in fit.regression.bases
+        advice = "coefficients('dispersion')" if formula else "gt.lr_test of two fits"
         raise AttributeError(
             "Only a negative binomial, beta-binomial or t fit has one overdispersion, "
-            "and not if it has a formula: see coefficients('dispersion')."
+            f"and not if it has a formula: see {advice}."
         )
     return fit.model.roots[0]
 

@@ -146,8 +146,10 @@ def lr_test(smaller: Any, larger: Any) -> Test:
     on_edge = large.n_variances - small.n_variances
     counts = f"they have {smaller.n_parameters} and {larger.n_parameters} parameters"
     if reason := _obstacle(small, large, shift) or (None if df > 0 else counts):
+        swapped = df < 0 and not _obstacle(large, small, -shift)
+        advice = "Give the smaller model first" if swapped else "Compare their aic"
         raise DataError(
-            f"The first model is not nested in the second: {reason}. Compare their aic."
+            f"The first model is not nested in the second: {reason}. {advice}."
         )
     regression = getattr(larger, "regression", None)
     _check_testable(small, large, bool(regression and regression.robust))
@@ -208,15 +210,13 @@ def _cuts_off_zeros(smaller: Any, larger: Any) -> bool:
     The fit has then chosen where to cut, and on which side. With one covariate, that
     gives the statistic about the tail of chi-squared on 3 df.
     """
-    basis, old = larger.regression.bases["zero"], smaller.structure.bases.get("zero")
-    coef = basis.contrasts.predictor(larger.theta[larger.regression.place("zero")])
-    new = {*basis.matrix.names} - {*(old.matrix.names if old else ())}
-    change = sum(
-        coef[j] * x
-        for j, x in basis.matrix.vectors.items()
-        if basis.matrix.names[j] in new and len(np.unique(x)) > 2
-    )
-    return bool(np.ptp(change) > 12) and not larger.likelihood.positive
+    old, change = smaller.structure.bases.get("zero"), larger.predictors[1]
+    columns = larger.regression.bases["zero"].matrix.vectors.values()
+    new = (x for x in columns if not (old and old.spans(1.0 * x)))
+    if larger.likelihood.positive or all(len(np.unique(x)) <= 2 for x in new):
+        return False
+    shared = old.design.predictor(old.regress(change)) if old else 0
+    return bool(np.ptp(change - shared) > 12)
 
 
 def _check_testable(small: Structure, large: Structure, robust: bool) -> None:

@@ -92,7 +92,7 @@ def _satterthwaite(fit: "Fit") -> Satterthwaite:
         columns = fit.covariance.matrix(np.eye(len(fit.theta)))[:, at]
         zeros = columns @ np.linalg.inv(np.linalg.cholesky(columns[at])).T
     pairs = [(Covariance(above), Covariance(below)) for above, below in sides]
-    pairs += _edges(fit, centre, base) if fit.terms else []
+    pairs += [(edge, base) for edge in _edges(fit, centre)] if fit.terms else []
     slopes = root / (2 * steps[:, None])
     spread = block_diag(slopes @ slopes.T, np.eye(len(pairs) - k))
     borrowings = list(_borrowings(fit, centre)) if fit.terms else []
@@ -154,22 +154,23 @@ def _covariance_at(fit: "Fit", centre: Point, at: Any, s: Array) -> Covariance:
     return Covariance(fit.restricted.precision(fit.restricted.objective(theta, centre)))
 
 
-def _edges(fit: "Fit", centre: Point, base: Covariance) -> Iterator[Any]:
-    """Pairs of covariances a standard error apart, for each variance at an end.
+def _edges(fit: "Fit", centre: Point) -> Iterator[Covariance]:
+    """The covariance with each group variance at an end raised by its standard error.
 
     There the usual formula takes a variance as known. With G groups an estimate of 0,
     in units of the pivot, has variance about 2 / G, or a third of that when cut at 0.
-    Heavy inverse gamma effects are near the greatest variance that they can have. What
-    they add to the covariance of the GLM has G - 1 degrees of freedom.
+    Heavy inverse gamma effects are near the greatest variance that they can have, and
+    are given the relative error of a mean square on G - 1 degrees of freedom.
     """
     objective: Any = fit.restricted.objective
     for k, groups in zip(objective.diagonals, objective.groups, strict=True):
         if abs(centre.theta[k]) < 0.05:
-            s = np.arcsinh((1.5 * groups) ** -0.25)
-            yield _covariance_at(fit, centre, k, s), base
+            yield _covariance_at(fit, centre, k, np.arcsinh((1.5 * groups) ** -0.25))
     for term in heavy(objective, centre.theta):
-        error, glm = np.sqrt(2 / (term.factor.size - 1)), fit.model.precision(centre)
-        yield replace(base, scale=error), Covariance(glm, error)
+        at = objective.places[objective.terms.index(term)]
+        growth = 1 + np.sqrt(2 / (term.factor.size - 1))
+        s = np.arcsinh(np.sinh(centre.theta[at]) * np.sqrt(growth))
+        yield _covariance_at(fit, centre, at, s)
 
 
 def _borrowings(fit: "Fit", centre: Point) -> Iterator[Borrowing]:

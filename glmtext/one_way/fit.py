@@ -141,11 +141,14 @@ class OneWayFit:
 
     # Inference about the parameters.
 
-    @cached_property
-    def _held(self) -> dict[str, Held]:
+    def _profiled(self, name: str) -> Held:
         if np.isnan(self.gamma):
             raise DataError(no_variation(self.rows.response))
-        held = (Held(self._model, name) for name in ("m", "gamma", "signal"))
+        return Held(self._model, name)
+
+    @cached_property
+    def _held(self) -> dict[str, Held]:
+        held = map(self._profiled, ("m", "gamma", "signal"))
         return dict(zip(PARAMETERS, held, strict=True))
 
     @quiet
@@ -180,6 +183,12 @@ class OneWayFit:
         title = None if self.method == "ml" else "by likelihood"
         columns = pd.Index(["lower", "upper"], name=title)
         return pd.DataFrame(limits, PARAMETERS, columns)
+
+    @quiet
+    def mean_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """Profile limits for `mean`."""
+        lower, upper = self._profiled("mean").limits(level) + self._model.groups.origin
+        return float(lower), float(upper)
 
     @quiet
     def profile(self, name: str, values: Any = None) -> pd.Series:
@@ -261,8 +270,10 @@ class OneWayFit:
             f"{self._model.pair.law} group means, by {how}"
         )
         table = pd.DataFrame({"estimate": [self.m, self.gamma, self.icc]}, PARAMETERS)
-        if self.method == "ml" and not np.isnan(self.gamma):
+        if limited := self.method == "ml" and not np.isnan(self.gamma):
             table[["lower 95%", "upper 95%"]] = self.conf_int()
+        if self.family.name == "negative_binomial":
+            table.loc["mean"] = [self.mean, *(self.mean_interval() if limited else ())]
         facts: dict[str, object] = {"groups": self.n_groups, "observations": self.nobs}
         if self.family.name not in ("binomial", "poisson"):
             source = "given" if self._model.known else "estimated"

@@ -74,7 +74,7 @@ class Likelihood:
         return np.sinh(v) ** 2 / self.largest
 
     def parameters(self, points: Array, **held: float) -> Parameters:
-        """What points mean, unless a `held` m, gamma or signal overrules them.
+        """What points mean, unless a `held` m, mean, gamma or signal overrules them.
 
         If v2 = 1, then m grows with gamma while the bulk of the law stays put, near
         m / (1 + gamma): so that is the centre.
@@ -83,7 +83,8 @@ class Likelihood:
         signal = held.get("signal", self.signal(points[..., SPREAD]))
         gamma = held.get("gamma", signal / lam)
         stretch = 1 + gamma if self.pair.v2 > 0 else 1
-        m = held.get("m", self.mean(points[..., CENTRE]) * stretch / self.unit(lam))
+        mean = held.get("mean", self.mean(points[..., CENTRE]) * stretch)
+        m = held.get("m", mean / self.unit(lam))
         return Parameters(*(x * np.ones_like(lam) for x in (m, gamma, lam)))
 
     # The value.

@@ -16,16 +16,17 @@ from glmtext.one_way.maximum import OFF_ZERO, WIDTH, Maxima
 
 
 class Held:
-    """The profile of m, gamma or signal, on the scale x of the coordinate it fixes."""
+    """The profile of m, mean, gamma or signal, on the scale x of its coordinate."""
 
     def __init__(self, model: Maxima, name: str) -> None:
-        self.model, self.name = model, name
-        self.free = [SPREAD, *model.nuisance[1:]] if name == "m" else model.nuisance
+        self.model, self.name, self.central = model, name, name in ("m", "mean")
+        self.free = [SPREAD, *model.nuisance[1:]] if self.central else model.nuisance
         self.unit = model.lam if name == "gamma" else 1
         covariance = model.inside.covariance
         axes = np.eye(len(covariance) + 1, 3, -1) * WIDTH  # no step, then one on each
         m, gamma, lam = model.parameters(model.best.point + axes)
-        x = self.scaled({"m": m, "gamma": gamma, "signal": lam * gamma}[name])
+        values = {"m": m, "mean": m * model.unit(lam), "gamma": gamma}
+        x = self.scaled(values.get(name, lam * gamma))
         slope = (x[1:] - x[0]) / WIDTH
         self.estimate, self.error = x[0], np.sqrt(slope @ covariance @ slope)
         self.ridge = np.zeros(3)  # how the maximum moves with x, if that is clear
@@ -35,12 +36,12 @@ class Held:
 
     def scaled(self, value: Any) -> Any:
         """x, from the parameter."""
-        scale = self.model.link if self.name == "m" else self.model.spread
+        scale = self.model.link if self.central else self.model.spread
         return scale(self.unit * value)
 
     def unscaled(self, x: Any) -> Any:
         """The parameter, from x."""
-        unscale = self.model.mean if self.name == "m" else self.model.signal
+        unscale = self.model.mean if self.central else self.model.signal
         return unscale(x) / self.unit
 
     def drop(self, x: float) -> float:
@@ -79,7 +80,7 @@ class Held:
         cells, k, d = model.cells, model.groups.k, model.groups.df_within
         squares = (cells.count * cells.size) @ (cells.mean / model.unit(lam) - m) ** 2
         q = 1 if gamma else min(lam * squares / model.pair.family.variance(m) / k, 1)
-        if self.name != "m":
+        if not self.central:
             factor = 1 + 2 / (k - 1) * np.clip((12 - k) / 4, 0, 1)
             return max(factor * least - k * (q - 1 - np.log(q)), least)
         between = k * np.log(q + q * critical_value(level, k - 1) ** 2 / (k - 1))
@@ -92,7 +93,7 @@ class Held:
         A limit is 0 or infinite if the data allow a limiting model in which it is.
         An estimate of gamma runs low, so its lower limit needs no raised cutoff.
         """
-        model, above, is_m = self.model, self.cutoff(level), self.name == "m"
+        model, above, is_m = self.model, self.cutoff(level), self.central
         below = above if is_m else critical_value(level) ** 2
         rungs: Any = []
         if model.step == 1 and not is_m:
@@ -111,7 +112,7 @@ class Held:
 
         best, endless = model.best.value, model.endless
         infinite = endless is not None and endless.value > best - above / 2
-        zero = model.poisson > best - below / 2 and self.name != "signal"
+        zero = model.poisson > best - below / 2 and self.name in ("m", "gamma")
         upper = (
             np.inf if infinite and (model.pair.v2 > 0 or not is_m) else walk(1, above)
         )

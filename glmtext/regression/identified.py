@@ -4,7 +4,9 @@ from itertools import combinations
 
 import numpy as np
 
+from glmtext.algebra.basis import Basis
 from glmtext.algebra.gram import check_cells
+from glmtext.arrays import Array
 from glmtext.data.columns import refuse
 from glmtext.distributions import laws
 from glmtext.fitting.regression import Regression
@@ -47,6 +49,15 @@ def check_response(regression: Regression) -> None:
         check_cells(cells, "its rows, coefficients and categories")
     if has_noise(own) and basis.spans(own.predictor(own.y)):
         raise DataError("The model fits every row exactly: no variation is left.")
+    spread = regression.bases.get("dispersion")
+    if spread and has_noise(own) and (alone := _alone(spread)).any():
+        cause = "it is fitted exactly, but has its own dispersion. Merge its level"
+        refuse(rows.series(y, name), alone & _alone(basis), cause)
+
+
+def _alone(basis: Basis) -> Array:
+    """The rows with a coefficient of their own, as in a level of one row."""
+    return basis.design.leverage(basis.gram) > 1 - 1e-9
 
 
 def has_noise(rows: RowLikelihood) -> bool:
