@@ -10,6 +10,7 @@ from direct import BINOMIAL, Response, study
 from pytest import approx
 from scipy import optimize, special, stats
 from statsmodels.stats.anova import anova_lm
+from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import glmtext as gt
 from glmtext.datasets import load
@@ -98,6 +99,30 @@ def test_a_variance_for_each_sample_is_welchs_test():
     assert fit.coefficients().loc["t", ["lower", "upper", "df", "pvalue"]].tolist() == (
         approx([*welch.confidence_interval(), welch.df, welch.pvalue], rel=5e-3)
     )
+
+
+def test_a_slope_allows_for_the_doubt_in_weighting_within_against_between():
+    """Kenward and Roger count twice the variance that the dispersions pass on."""
+    rng, g = np.random.default_rng(4), np.arange(24) % 8
+    x = rng.normal(size=24) + 2 * rng.normal(size=8)[g]
+    data = {"x": x, "g": g, "y": rng.normal(size=24) + rng.normal(size=8)[g]}
+    fit = gt.hglm("y ~ x + (1|g)", data, method="reml")
+    design, same = np.c_[np.ones(24), x], g == g[:, None]
+
+    def gls(logs):
+        inverse = np.linalg.inv(np.exp(logs[0]) * np.eye(24) + np.exp(logs[1]) * same)
+        information = design.T @ inverse @ design
+        beta = np.linalg.solve(information, design.T @ inverse @ data["y"])
+        r, dets = data["y"] - design @ beta, map(np.linalg.det, (information, inverse))
+        return beta[1], (r @ inverse @ r + np.log(np.divide(*dets))) / 2
+
+    logs = np.log([fit.scale, fit.group_dispersion["g"]])
+    drift = approx_fprime(logs, lambda s: gls(s)[0], centered=True)
+    passed = drift @ np.linalg.solve(approx_hess(logs, lambda s: gls(s)[1]), drift)
+    error = np.sqrt(fit.bse["x"] ** 2 + 2 * passed)
+    assert error > 1.05 * fit.bse["x"]
+    assert fit.tvalues["x"] == approx(fit.params["x"] / error, rel=1e-3)
+    assert fit.drop1().F["x"] == approx(fit.tvalues["x"] ** 2, rel=1e-3)
 
 
 # The numbers written out are from lmerTest 3.2.1 and emmeans 2.0.4.

@@ -108,7 +108,7 @@ class Satterthwaite(Calibration):
     """`theta` holds the restricted estimates, and `df` is the most there can be.
 
     The error in the covariance is a sum of the differences within `pairs`, times
-    multipliers whose own covariance is `spread`. The last three fields hold
+    multipliers whose own covariance is `spread`. The next three arrays hold
     independent errors in theta, a row for each, whose variances are to be added.
     """
 
@@ -119,6 +119,7 @@ class Satterthwaite(Calibration):
     zeros: Array  # by any zero part, which a rise in deviance allows for already
     distance: Array  # from the reported estimates to the restricted ones
     excess: float  # of an estimate's squared error over its variance, as a share
+    slight: float  # a share of the variance, below which a carried error is ignored
 
     def errors(self, rows: Any) -> tuple[Array, Any]:
         """df = 2 variance^2 / Var(variance)."""
@@ -127,7 +128,7 @@ class Satterthwaite(Calibration):
         doubt = np.sum(changes * (self.spread @ changes), axis=0)
         lost = [borrowing.covariates(rows) for borrowing in self.borrowings]
         growth, df = self._less(2 * variance**2 / doubt, lost)
-        variance = growth * (1 + self.excess) * (variance + squares(rows, self.carried))
+        variance = growth * (1 + self.excess) * self._plus_carried(rows, variance)
         return np.sqrt(variance + squares(rows, self.distance)), df
 
     def skew(self, rows: Any, level: float) -> Array:
@@ -147,7 +148,11 @@ class Satterthwaite(Calibration):
         doubt = np.einsum("ab,aij,bij->", self.spread, changes, changes)
         lost = [borrowing.covariates(rows).mean() for borrowing in self.borrowings]
         growth, df = self._less(2 * len(rows) / abs(doubt), lost)
-        return float(growth * (1 + np.mean(squares(rows, self.carried)))), float(df)
+        return float(growth * np.mean(self._plus_carried(rows, 1))), float(df)
+
+    def _plus_carried(self, rows: Any, variance: Any) -> Array:
+        more = squares(rows, self.carried)
+        return variance + more * (more > self.slight * variance)
 
     def _less(self, df: Any, lost: list[Any]) -> tuple[Any, Any]:
         """The growth of a mean square that loses some df, and the df that are left.

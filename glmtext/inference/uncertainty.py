@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 
 MANY_GROUPS = 100  # one degree of freedom among so many is not worth counting
+SLIGHT = 0.1  # a share of a variance that moves a size of 5% by about one point
 
 
 def covariance(fit: "Fit", information: Gram | None = None) -> Covariance:
@@ -96,9 +97,18 @@ def _satterthwaite(fit: "Fit") -> Satterthwaite:
     slopes = root / (2 * steps[:, None])
     spread = block_diag(slopes @ slopes.T, np.eye(len(pairs) - k))
     borrowings = list(_borrowings(fit, centre)) if fit.terms else []
-    errors = carried.T, zeros.T, (centre.theta - fit.theta)[None], _excess(fit, centre)
+    errors = carried.T, zeros.T, (centre.theta - fit.theta)[None]
+    shares = _excess(fit, centre), SLIGHT * _is_classical(fit)
     most = max(_units(fit) - fit.model.location, 1)
-    return Satterthwaite(base, most, centre.theta, pairs, spread, borrowings, *errors)
+    return Satterthwaite(
+        base, most, centre.theta, pairs, spread, borrowings, *errors, *shares
+    )
+
+
+def _is_classical(fit: "Fit") -> bool:
+    """Whether it is a linear model of variance components, and nothing more."""
+    independent = {term.size for term in fit.terms} == {1}
+    return independent and is_linear(fit.model) and len(fit.regression.bases) == 1
 
 
 def _excess(fit: "Fit", centre: Point) -> float:
@@ -135,9 +145,13 @@ def _counted(fit: "Fit") -> Array:
     Under a dispersion formula, rows that happen to agree get too much weight. That
     adds this variance to an estimate, and takes as much from its reported variance,
     as Kenward and Roger show. Simulation calls for a third helping in small samples.
+    Their two apply also to variance components, which set the weights of what is
+    learnt within groups and between them.
     """
     times, regression = np.ones(len(fit.theta)), fit.regression
-    if fit.terms and is_linear(fit.model):  # only correlated effects move them much
+    if _is_classical(fit):
+        times *= 2
+    elif fit.terms and is_linear(fit.model):
         times[: fit.model.width] = 0
         for term, at in zip(fit.terms, fit.objective.places, strict=True):
             times[at] = term.size > 1
