@@ -354,3 +354,14 @@ def test_correlated_effects_in_few_groups_reach_the_higher_peak():
     data = pd.DataFrame({"x": x, "y": y, "g": g})
     restricted = gt.hglm("y ~ x + (x|g)", data, method="reml")
     assert gt.hglm("y ~ x + (x|g)", data).llf >= restricted.marginal_llf > -205
+
+
+def test_a_corner_of_zeros_among_many_covariates_is_passed_over():
+    rng = np.random.default_rng(88)
+    data = pd.DataFrame(rng.normal(size=(800, 8))).add_prefix("x")
+    terms = "~" + "+".join(data)
+    y = rng.poisson(np.exp(1 + 0.3 * data.x0) * rng.gamma(2, 0.5, 800))
+    data["y"] = y * (rng.random(800) > 1 / (1 + np.exp(2.5 - data.x1)))
+    options = {"zeros": "inflated", "zero_formula": terms}
+    fit = gt.glm("y" + terms, data, "negative_binomial", **options)
+    assert fit.coefficients("zero").estimate["x1"] == approx(1, abs=0.2)

@@ -57,6 +57,19 @@ def test_an_overdispersion_that_may_be_nil_has_no_lower_limit():
     assert untreated > -2 and change == -np.inf
 
 
+@pytest.mark.parametrize("option", [{"cov_type": "HC3"}, {"cluster": "c"}])
+def test_a_sandwich_gives_a_dispersion_formula_limits(option):
+    data = samples(200, 200).assign(c=np.arange(400) % 100)
+    row = gt.glm("y ~ g", data, dispersion="~ g", **option).coefficients("dispersion")
+    assert ((row.upper - row.lower) / row.se).tolist() == approx([4, 4], rel=0.03)
+
+
+def test_limits_for_a_t_scale_hold_its_estimates():
+    fit = gt.glm("time ~ dist + climb", load("hills"), "student_t", dispersion="~ dist")
+    table = fit.coefficients("dispersion")
+    assert table.estimate.between(table.lower, table.upper).all()
+
+
 def test_a_t_scale_allows_for_tails_that_the_sample_hides():
     """These samples from t on 4 df look normal, so their scale is overestimated."""
     covered = []

@@ -87,7 +87,9 @@ class Expression:
     def _value(self, node: ast.expr) -> Any:
         match node:
             case ast.Constant(value):
-                return self._text(value) if isinstance(value, str) else value
+                if isinstance(value, str):  # a date keeps the zone of the fitted rows
+                    return self._learn(lambda *_: self._text(value), self.rows.repeats)
+                return value
             case ast.Name(code) if mentioned(code):
                 return self._column(*mentioned(code))
             case ast.List(items) | ast.Tuple(items):

@@ -17,7 +17,6 @@ from glmtext.likelihoods.student_t import StudentT
 from glmtext.messages import ConvergenceError
 
 SAMPLE = 20_000  # rows enough for starting values
-EVIDENT = 2  # a score statistic that makes another start worth trying
 
 
 def maximum(model: Model, hold: Hold = FREE) -> Point:
@@ -42,11 +41,22 @@ def maximum(model: Model, hold: Hold = FREE) -> Point:
     best = min(found, key=lambda point: point.deviance)
     if hold.contrast is not None:
         return best
-    settled &= not isinstance(rows, StudentT)
-    for start in _tilted(model, best.theta) if settled else _shaken(model, best.theta):
-        with suppress(ConvergenceError):
-            other = highest(model, model.maximise(start))
-            best = other if other.deviance < best.deviance - 1e-7 * best.unit else best
+    if not settled or isinstance(rows, StudentT):
+        for start in _shaken(model, best.theta):
+            best = _better(model, best, start, 1e-7 * best.unit)
+    for j, x in enumerate(model.designs):
+        if j and x.width > 1 and rows.family.discrete and not rows.categories:
+            chance = 2 * x.width  # what a corner that holds only zeros may gain by luck
+            for start in _tilted(model, best.theta, j, chance):
+                best = _better(model, best, start, chance + 2)
+    return best
+
+
+def _better(model: Model, best: Point, start: Array, margin: float) -> Point:
+    """The maximum from another start, if its deviance is lower by this much."""
+    with suppress(ConvergenceError):
+        other = highest(model, model.maximise(start))
+        best = other if other.deviance < best.deviance - margin else best
     return best
 
 
@@ -179,31 +189,31 @@ def _wild(model: Model) -> Array:
     return np.any((high > low) & (np.abs(x - middle) > 5 * (high - low)), axis=0)
 
 
-def _tilted(model: Model, theta: Array) -> Iterator[Array]:
-    """Starts for an inflation or overdispersion at one end of a covariate's range.
+def _tilted(model: Model, theta: Array, j: int, least: float) -> Iterator[Array]:
+    """A start for an inflation or overdispersion at one end of a covariate's range.
 
     Where it has faded away, rows that need it have no pull on its logarithm. So each
-    tail of those rows gets a score test, in the parameter itself.
+    tail of those rows gets a score test in the parameter itself. The best is tried if
+    its chi-squared exceeds `least`.
     """
-    rows = model.likelihood
-    for j, x in enumerate(model.designs[1:], 1):
-        if not rows.family.discrete or rows.categories or x.width == 1:
-            continue
-        if not (faded := (eta := x.predictor(theta[model.places[j]])) < -3).any():
-            continue
-        etas = model.predictors(theta)
-        etas[j] = eta = np.maximum(eta, -15)
-        u = rows(*etas).score[j] * np.exp(-eta) * faded
-        for column in (side * c / c.std() for c in x.dense[1:] for side in (1, -1)):
-            cuts, place = np.unique(column, return_inverse=True)
-            total, squares = (
-                np.cumsum(np.bincount(place, model.counted(v))) for v in (u, u * u)
-            )
-            if (z := total / np.sqrt(squares + 1e-300)).max() > EVIDENT:
-                start = theta.copy()
-                slope = 3 * (cuts[z.argmax()] - column)
-                start[model.places[j]] = _regress(model, j, slope - 3)
-                yield start
+    etas = model.predictors(theta)
+    if not (faded := etas[j] < -3).any():
+        return
+    etas[j] = np.maximum(etas[j], -15)
+    u = model.likelihood(*etas).score[j] * np.exp(-etas[j]) * faded
+    best, depth = np.sqrt(least), None
+    for column in filter(np.ptp, model.designs[j].dense):
+        cuts, place = np.unique(column, return_inverse=True)
+        sums = np.array([np.bincount(place, model.counted(v)) for v in (u, u * u)])
+        for side in (1, -1):
+            total, squares = np.cumsum(sums[:, ::side], axis=1)
+            if (z := total / np.sqrt(squares + 1e-300)).max() > best:
+                best, cut = z.max(), cuts[::side][z.argmax()]
+                depth = side * (cut - column) / column.std()
+    if depth is not None:
+        start = theta.copy()
+        start[model.places[j]] = _regress(model, j, 3 * depth - 3)
+        yield start
 
 
 def _shaken(model: Model, theta: Array) -> Iterator[Array]:

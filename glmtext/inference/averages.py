@@ -36,12 +36,13 @@ class Averages(NamedTuple):
 
 
 def _levels(fit: "Fit", name: str, given: Any) -> list[Any]:
+    own, numeric = column(fit.data, name), name not in fit.rows.groups
+    numeric &= isinstance(fit.rows.covariates.get(name), np.ndarray)
     if given is not None:
-        given, own = given if is_list_like(given) else [given], column(fit.data, name)
-        return [dated(value, own) for value in given]
-    levels = labels(column(fit.data, name)).remove_unused_categories().categories
-    numeric = isinstance(fit.rows.covariates.get(name), np.ndarray)
-    if numeric and name not in fit.rows.groups and len(levels) > MOST_VALUES:
+        given = given if is_list_like(given) else [given]
+        return [dated(value, own) if numeric else value for value in given]
+    levels = labels(own).remove_unused_categories().categories
+    if numeric and len(levels) > MOST_VALUES:
         raise DataError(
             f"Column {name!r} has many different numbers: choose some with "
             f"values={{{name!r}: [...]}}."

@@ -22,6 +22,7 @@ from glmtext.algebra.gram import Gram
 from glmtext.arrays import Array
 
 BEND = 0.1  # the step of a second difference, in units of a covariance matrix
+SLIGHT = 0.1  # a share of a variance that moves a size of 5% by about one point
 
 
 def written_out(rows: Any, width: int) -> Array:
@@ -119,7 +120,7 @@ class Satterthwaite(Calibration):
     zeros: Array  # by any zero part, which a rise in deviance allows for already
     distance: Array  # from the reported estimates to the restricted ones
     excess: float  # of an estimate's squared error over its variance, as a share
-    slight: float  # a share of the variance, below which a carried error is ignored
+    classical: bool  # whether the model is linear, with independent effects
 
     def errors(self, rows: Any) -> tuple[Array, Any]:
         """df = 2 variance^2 / Var(variance)."""
@@ -151,8 +152,14 @@ class Satterthwaite(Calibration):
         return float(growth * np.mean(self._plus_carried(rows, 1))), float(df)
 
     def _plus_carried(self, rows: Any, variance: Any) -> Array:
+        """The classical model keeps Satterthwaite's variance if that is nearly right.
+
+        With three or four groups its carried error is erratic, so that is capped too.
+        """
         more = squares(rows, self.carried)
-        return variance + more * (more > self.slight * variance)
+        if self.classical:
+            more = np.minimum(more, variance) * (more > SLIGHT * variance)
+        return variance + more
 
     def _less(self, df: Any, lost: list[Any]) -> tuple[Any, Any]:
         """The growth of a mean square that loses some df, and the df that are left.

@@ -54,7 +54,7 @@ class Errors(NamedTuple):
 def errors_of(fit: "Fit", rows: Any = None, part: str = "mean") -> Errors:
     """Of combinations of one formula's coefficients: by default, each of the mean's."""
     rows = fit.mean_part.rows if rows is None else rows
-    if part == "dispersion" and not fit.regression.robust:
+    if part == "dispersion":
         return _about_restricted(fit, rows)
     size, df = fit.calibration.errors(rows)
     if not _is_lopsided(fit, part):
@@ -81,6 +81,7 @@ def _about_restricted(fit: "Fit", rows: Array) -> Errors:
 
     A t law's overdispersion a has a variance of 2 / (3 n) even at 0. It lowers the log
     scale by 2 a, and raises every variance by a share 3 a, which limits the df.
+    Its restricted peak can lie far off, so the move there stays an error.
     """
     design, count = fit.regression.bases["dispersion"].design, fit.rows.repeats
     gram, at = design.gram(count), fit.regression.place("dispersion")
@@ -88,6 +89,7 @@ def _about_restricted(fit: "Fit", rows: Array) -> Errors:
     squares = (design.predictor(direction) ** 2 for direction in directions)
     worth = [(count @ u2) ** 2 / (count @ u2**2) for u2 in squares]
     bias = directions @ design.transpose(count * design.leverage(gram))
+    bias *= not fit.cluster  # where copies of a row are worth nothing
     shift = combined(rows, fit.calibration.theta - fit.theta)
     error, df = fit.calibration.errors(rows)  # which counts that shift as an error
     moves = design.predictor((fit.calibration.theta - fit.theta)[at])
@@ -96,7 +98,7 @@ def _about_restricted(fit: "Fit", rows: Array) -> Errors:
         doubt, constant = 2 / (3 * fit.nobs), directions @ design.transpose(count)
         normal = 2 * np.vecdot(directions, rows[:, at])
         least = np.fmax(least, normal + 4 * doubt * constant**2)
-        df = np.fmin(df, 2 / (9 * doubt))
+        df, shift = np.fmin(df, 2 / (9 * doubt)), 0 * shift
     error = np.sqrt(np.fmax(error**2 - shift**2, least))
     k = _flattening(fit, rows)[0] if fit.likelihood.family.discrete else 0 * error
     return Errors(error, np.fmin(worth, df), shift + bias, k, levels_off=True)

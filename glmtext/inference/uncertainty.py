@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 
 MANY_GROUPS = 100  # one degree of freedom among so many is not worth counting
-SLIGHT = 0.1  # a share of a variance that moves a size of 5% by about one point
 
 
 def covariance(fit: "Fit", information: Gram | None = None) -> Covariance:
@@ -98,10 +97,10 @@ def _satterthwaite(fit: "Fit") -> Satterthwaite:
     spread = block_diag(slopes @ slopes.T, np.eye(len(pairs) - k))
     borrowings = list(_borrowings(fit, centre)) if fit.terms else []
     errors = carried.T, zeros.T, (centre.theta - fit.theta)[None]
-    shares = _excess(fit, centre), SLIGHT * _is_classical(fit)
+    rules = _excess(fit, centre), _is_classical(fit)
     most = max(_units(fit) - fit.model.location, 1)
     return Satterthwaite(
-        base, most, centre.theta, pairs, spread, borrowings, *errors, *shares
+        base, most, centre.theta, pairs, spread, borrowings, *errors, *rules
     )
 
 

@@ -51,7 +51,8 @@ def check_response(regression: Regression) -> None:
         raise DataError("The model fits every row exactly: no variation is left.")
     spread = regression.bases.get("dispersion")
     if spread and has_noise(own) and (alone := _alone(spread)).any():
-        cause = "it is fitted exactly, but has its own dispersion. Merge its level"
+        cause = "it is fitted exactly and has its own dispersion, as in a level of one "
+        cause += "row or at a wild value of a covariate"
         refuse(rows.series(y, name), alone & _alone(basis), cause)
 
 
