@@ -202,3 +202,9 @@ def test_simulated_hurdle_counts_have_the_fitted_law(zeros):
     draws = fit.simulate(1000, seed=0).to_numpy(int).ravel()
     shares = np.bincount(draws)[:4] / len(draws)
     assert shares == approx([np.mean(y == 0), *positive], abs=0.005)
+
+
+def test_the_error_of_a_new_t_observation_is_its_standard_deviation():
+    y = np.random.default_rng(0).standard_t(5, 3000)
+    found = gt.glm("y ~ 1", {"y": y}, "student_t").predict_interval(kind="observation")
+    np.testing.assert_allclose(found.se.iloc[0], y.std(), rtol=0.03)

@@ -222,3 +222,9 @@ def test_the_studentized_range_agrees_with_scipy(k, df):
 def test_tukeys_tail_for_two_means_is_students_however_far_out():
     t, df = np.array([8, 20, 300.0]), np.array([1e12, 30, 2])
     assert tukey_tail(t, 2, df) == approx(2 * stats.t.sf(t, df), rel=1e-5, abs=0)
+
+
+def test_a_variable_of_the_dispersion_alone_has_no_means_to_compare():
+    fit = gt.glm("time ~ C(poison)", gt.datasets.load("poisons"), dispersion="~ treat")
+    with pytest.raises(gt.DataError, match="not in the formula for the mean"):
+        fit.compare("treat")

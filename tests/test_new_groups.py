@@ -165,3 +165,14 @@ def test_limits_for_a_population_mean_follow_the_skew_of_the_variance():
     for table in (fit.predict_interval({"x": [0]}), fit.means("x")):
         found = np.log(table[["lower", "upper"]].iloc[0]).tolist()
         assert found == approx([lower, upper], abs=0.15 * (upper - lower))
+
+
+def test_a_group_has_the_same_limits_if_the_categories_are_reversed():
+    rng, g = np.random.default_rng(2), np.arange(400) % 40
+    latent = rng.normal(0, 0.3, 40)[g] + rng.logistic(size=400)
+    y = np.searchsorted([-3.8, -1, 0, 1], latent)
+    up, down = (
+        gt.hglm("y ~ (1|g)", {"g": g, "y": x}, "ordinal").predict_interval({"g": 0})
+        for x in (y, 4 - y)
+    )
+    np.testing.assert_allclose(up.iloc[4], down.iloc[0], rtol=0.08)

@@ -321,3 +321,23 @@ def test_too_few_clusters_for_a_joint_test_are_named():
     data = clustered_noise(4).assign(h=np.arange(48) % 6)
     with pytest.warns(gt.DataWarning, match="too few clusters to test 5"):
         assert gt.glm("y ~ C(h)", data, cluster="g").drop1().pvalue.isna().all()
+
+
+def test_an_overdispersion_gains_no_precision_from_copies_in_a_cluster():
+    y = np.random.default_rng(0).negative_binomial(5, 0.5, 80)
+    data = pd.DataFrame({"y": y, "b": range(80)})
+    few, many = (
+        gt.glm("y ~ 1", pd.concat([data] * k), "negative_binomial", cluster="b")
+        for k in (3, 12)
+    )
+    assert many.overdispersion_interval() == approx(few.overdispersion_interval(), 0.02)
+    assert many.test().pvalue == approx(few.test().pvalue, rel=1e-3, abs=0)
+
+
+def test_lr_test_never_drops_the_clusters():
+    data = {"y": np.cos(np.arange(40)), "x": np.arange(40), "b": np.arange(40) % 8}
+    known = gt.glm("y ~ 1", data, dispersion=1, cluster="b")
+    with pytest.raises(gt.DataError, match="only terms of the mean"):
+        gt.lr_test(known, gt.glm("y ~ 1", data, cluster="b"))
+    with pytest.raises(gt.DataError, match="cluster too"):
+        gt.lr_test(known, gt.glm("y ~ x", data, dispersion=1))

@@ -13,6 +13,7 @@ from glmtext.data.diagnoses import warn_of_labels
 from glmtext.data.rows import product
 from glmtext.distributions.links import Link
 from glmtext.inference.target import NIL, Target
+from glmtext.likelihoods.zeros import Zeros
 from glmtext.messages import DataError, check_choice, listed, shown
 
 if TYPE_CHECKING:
@@ -58,6 +59,12 @@ def grid(
     used = dict.fromkeys(name for f in formulas for name in f.covariates + f.labels)
     check_choice("variable", variable, used)
     check_choice("scale", scale, ("response", "link"))
+    mixed = scale == "response" and isinstance(fit.likelihood, Zeros)
+    if not (mixed or variable in fit.formula.covariates + fit.formula.labels):
+        raise DataError(
+            f"{variable!r} is not in the formula for the mean, so it cannot change "
+            "these averages. For its effect, see coefficients(part)."
+        )
     if by == variable:
         raise DataError(f"by= must name a column other than {variable!r}.")
     given = values if isinstance(values, dict) else {variable: values}

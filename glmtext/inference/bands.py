@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
+from glmtext.algebra.gram import Gram
 from glmtext.arrays import Array
 from glmtext.data.rows import product
 from glmtext.distributions import links
+from glmtext.fitting.newton import made_positive
 from glmtext.hierarchical.quadrature import normal_rule
 from glmtext.inference.lopsided import variance_df
 from glmtext.inference.reference import critical_value
@@ -21,6 +23,17 @@ from glmtext.likelihoods.zeros import Zeros
 
 SIDES = (-1, 1)
 ANGLES = np.radians([25, 45, 65])
+
+
+def _beyond_the_mean(fit: Any, slopes: Array) -> Array:
+    """Derivatives in the other predictors' coefficients, as the mean's follow them.
+
+    The groups' posterior holds those still, and has the rest of the error already.
+    """
+    p, matrix = fit.model.places[0].stop, fit.estimate.point.information.square
+    inner = made_positive(Gram(matrix[:p, :p]), fit.estimate.still)
+    drift = -inner.solve(matrix[:p, p : len(slopes)])
+    return np.vstack([0 * slopes[:p], slopes[p:] + drift.T @ slopes[:p]])
 
 
 class Band:
@@ -46,8 +59,8 @@ class Band:
             members = target.only(absent=False).members
             self.mixture = fit.posterior.mixture(model.designs[0], members)
         if not self.direct:
-            first, *others = self.population.expected()[1]
-            own = model.scores([0 if self.mixture else first, *others])
+            own = model.scores(self.population.expected()[1])
+            own = _beyond_the_mean(fit, own) if self.mixture else own
             slopes = np.vstack([own, self.population.by_dispersions()])
             gradient = np.nan_to_num(slopes / self.slope).T
         self.error, df = np.zeros(len(self.eta)), np.inf

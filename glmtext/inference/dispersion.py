@@ -10,8 +10,9 @@ from glmtext.distributions import families
 from glmtext.fitting.newton import Hold
 from glmtext.fitting.search import search
 from glmtext.inference.bartlett import NOTABLE, factor_for_scale
+from glmtext.inference.calibration import Covariance
 from glmtext.inference.groups import dispersion_limits
-from glmtext.inference.reference import Amended, Test, chi2_test, critical_value
+from glmtext.inference.reference import Amended, Test, critical_value
 from glmtext.inference.residuals import moments
 from glmtext.likelihoods.base import known_value
 from glmtext.likelihoods.student_t import StudentT
@@ -117,14 +118,25 @@ def overdispersion(fit: "Fit") -> float:
     return _from_root(fit, fit.theta[_place(fit)])
 
 
+def _design_effect(fit: "Fit") -> float:
+    """By which a sandwich raises the variance of the overdispersion, if it does."""
+    if not fit.regression.robust:
+        return 1.0
+    row, sandwich = np.eye(len(fit.theta))[[_place(fit)]], fit.observed_covariance
+    ratio = sandwich.variances(row) / Covariance(sandwich.information).variances(row)
+    return float(max(ratio.item(), 1))
+
+
 @quiet
 def overdispersion_interval(fit: "Fit", level: float = 0.95) -> tuple[float, float]:
     """Limits for `overdispersion`, from the restricted likelihood.
 
     That understates a t law's heavy tails, so its upper limit is the likelihood's own.
+    With sandwich errors they are widened as far as those exceed the model's.
     """
     limits = partial(dispersion_limits, fit, fit.objective)
-    k, z = _place(fit), critical_value(level)
+    df = fit.calibration.df if fit.cluster else np.inf
+    k, z = _place(fit), critical_value(level, df) * np.sqrt(_design_effect(fit))
     lower, upper = limits(fit.calibration.theta, k, z)
     if isinstance(fit.likelihood, StudentT):
         upper = max(upper, *limits(fit.theta, k, z, [1], restricted=False))
@@ -136,15 +148,20 @@ def test(fit: "Fit") -> Test:
     """The likelihood-ratio test of no overdispersion, with the boundary mixture.
 
     A t likelihood can gain much by passing through a few rows. So its p-value is from
-    the restricted likelihood, if that gains less.
+    the restricted likelihood, if that gains less. With sandwich errors, the statistic
+    is divided by the ratio of their variance for the overdispersion to the model's.
     """
     this = np.arange(len(fit.theta)) == _place(fit)
     point, _, still, _ = fit.by_ml.estimate
     edge = fit.objective.maximise(point.theta * ~this, Hold(still | this))
     rise = edge.deviance - point.deviance if fit.overdispersion else 0
+    found = Amended(rise)
     if isinstance(fit.likelihood, StudentT) and rise:
         psi, hold = edge.theta[fit.dispersions], Hold(this[fit.dispersions])
         edge = search(fit.restricted, psi, hold, tolerance=1e-6)
         if (used := edge.deviance - fit.restricted_peak.deviance) < rise:
-            return Amended.restricted(used).test(rise, df=1, on_edge=1)
-    return chi2_test(rise, df=1, on_edge=1)
+            found = Amended.restricted(used)
+    if (effect := _design_effect(fit)) > 1:
+        how = f"{found.how}, over a design effect of {effect:.2f}"
+        found = Amended(found.statistic / effect, how)
+    return found.test(rise, df=1, on_edge=1)

@@ -152,7 +152,10 @@ def lr_test(smaller: Any, larger: Any) -> Test:
             f"The first model is not nested in the second: {reason}. {advice}."
         )
     regression = getattr(larger, "regression", None)
-    _check_testable(small, large, bool(regression and regression.robust))
+    robust = bool(regression and regression.robust)
+    if independent and smaller.regression.robust and not robust:
+        raise DataError("Give the second fit the first one's cov_type or cluster too.")
+    _check_testable(small, large, robust)
     statistic = max(2 * (large.criterion - small.criterion), 0.0)
     if regression and large.bases["mean"].rank > small.bases["mean"].rank:
         middle = submodel(
@@ -231,6 +234,7 @@ def _check_testable(small: Structure, large: Structure, robust: bool) -> None:
             "with any method."
         )
     on_edge = large.n_variances - small.n_variances
+    fixed = small.dispersion != large.dispersion
     new = [name for name, k in large.ranks.items() if k > 1 and name not in small.bases]
     by_row = [v for v in large.variations if v.groups.size == len(v.groups.codes)]
     added = any(not any(x.within(v) for x in small.variations) for v in by_row)
@@ -240,7 +244,7 @@ def _check_testable(small: Structure, large: Structure, robust: bool) -> None:
             "statistic has no standard law. Test against a constant first, such as "
             '"~ 1".'
         )
-    if robust and (on_edge or small.ranks != large.ranks):
+    if robust and (on_edge or small.ranks != large.ranks or fixed):
         raise DataError(
             "With sandwich errors, lr_test can test only terms of the mean. For "
             "others, see coefficients(part)."

@@ -15,6 +15,7 @@ from glmtext.inference.overfitting import for_coefficients
 from glmtext.inference.residuals import response_law
 from glmtext.inference.target import Target
 from glmtext.likelihoods.categories import Ordinal
+from glmtext.likelihoods.student_t import StudentT
 from glmtext.likelihoods.zeros import Zeros
 from glmtext.messages import check_choice, listed, warn
 
@@ -135,4 +136,6 @@ def _interval(target: Target, scale: str, single: bool, level: float) -> Array:
     noise = np.sqrt(fit.pearson_scale * band.chance @ variances)
     law = partial(response_law, fit, rows, others=others, unbiased=True)
     limits = [band.observation_limit(side, noise, law) for side in SIDES]
+    if isinstance(rows, StudentT):  # whose noise is sigma, and not the sd
+        noise = np.fmin(law(mu).std(), np.inf)
     return np.where(np.isnan(mu), np.nan, [mu, np.hypot(se, noise), *limits])
