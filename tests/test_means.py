@@ -228,3 +228,24 @@ def test_a_variable_of_the_dispersion_alone_has_no_means_to_compare():
     fit = gt.glm("time ~ C(poison)", gt.datasets.load("poisons"), dispersion="~ treat")
     with pytest.raises(gt.DataError, match="not in the formula for the mean"):
         fit.compare("treat")
+
+
+def test_the_dispersion_moves_a_truncated_mean_but_not_an_inflated_one():
+    rng = np.random.default_rng(0)
+    y = rng.negative_binomial(2, 0.3, 200) * rng.binomial(1, 0.7, 200)
+    data = {"y": y, "a": ["p", "q"] * 100}
+    hurdle, inflated = (
+        gt.glm("y ~ 1", data, "negative_binomial", dispersion="~ a", zeros=zeros)
+        for zeros in ("hurdle", "inflated")
+    )
+    assert hurdle.compare("a").se.item() > 0
+    with pytest.raises(gt.DataError, match="not in the formula for the mean"):
+        inflated.compare("a")
+
+
+def test_an_exposure_in_the_dispersion_formula_still_moves_the_mean():
+    e = np.tile([1.0, 2.0], 50)
+    data = {"y": np.random.default_rng(0).negative_binomial(2, 1 / (1 + 3 * e)), "e": e}
+    fit = gt.glm("y ~ 1", data, "negative_binomial", exposure="e", dispersion="~ e")
+    low, high = fit.means("e").estimate
+    assert high == approx(2 * low)

@@ -51,6 +51,16 @@ def _levels(fit: "Fit", name: str, given: Any) -> list[Any]:
     return levels.tolist()
 
 
+def _movers(fit: "Fit", scale: str) -> set[str | None]:
+    """The columns that can change a mean. Truncation lets the dispersion do so."""
+    rows, parts = fit.likelihood, ["mean"]
+    if scale == "response" and isinstance(rows, Zeros):
+        parts += ["zero", "dispersion"] if rows.positive else ["zero"]
+    formulas = [f for part, f in fit.regression.formulas.items() if part in parts]
+    known = map(fit.rows.roles.get, ("exposure", "offset"))
+    return {*known, *(name for f in formulas for name in f.covariates + f.labels)}
+
+
 def grid(
     fit: "Fit", variable: str, by: str | None, values: Any, scale: str
 ) -> Averages:
@@ -59,8 +69,7 @@ def grid(
     used = dict.fromkeys(name for f in formulas for name in f.covariates + f.labels)
     check_choice("variable", variable, used)
     check_choice("scale", scale, ("response", "link"))
-    mixed = scale == "response" and isinstance(fit.likelihood, Zeros)
-    if not (mixed or variable in fit.formula.covariates + fit.formula.labels):
+    if variable not in _movers(fit, scale):
         raise DataError(
             f"{variable!r} is not in the formula for the mean, so it cannot change "
             "these averages. For its effect, see coefficients(part)."
