@@ -58,10 +58,10 @@ def test_an_overdispersion_that_may_be_nil_has_no_lower_limit():
 
 
 @pytest.mark.parametrize("option", [{"cov_type": "HC3"}, {"cluster": "c"}])
-def test_a_sandwich_gives_a_dispersion_formula_limits(option):
-    data = samples(200, 200).assign(c=np.arange(400) % 100)
+def test_with_much_data_a_sandwich_gives_a_dispersion_formula_wald_limits(option):
+    data = samples(5000, 5000).assign(c=np.arange(10_000) % 1000)
     row = gt.glm("y ~ g", data, dispersion="~ g", **option).coefficients("dispersion")
-    assert ((row.upper - row.lower) / row.se).tolist() == approx([4, 4], rel=0.03)
+    assert ((row.upper - row.lower) / row.se).tolist() == approx([3.92] * 2, rel=0.01)
 
 
 def test_limits_for_a_t_scale_hold_its_estimates():

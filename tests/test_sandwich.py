@@ -185,7 +185,8 @@ def test_a_test_of_another_formula_uses_them(part):
     )
     once = response.fit("y ~ x", data, cluster="b", **{part: "~ x"})
     tables = [fit.coefficients(part.partition("_")[0]) for fit in (once, large)]
-    assert tables[0].pvalue["x"] == approx(tables[1].pvalue["x"], rel=1e-3)
+    widths = [(table.upper - table.lower)["x"] for table in tables]
+    assert widths[0] == approx(widths[1], rel=1e-3)
     with pytest.raises(gt.DataError, match="see coefficients"):
         gt.lr_test(small, large)
 
@@ -341,3 +342,5 @@ def test_lr_test_never_drops_the_clusters():
         gt.lr_test(known, gt.glm("y ~ 1", data, cluster="b"))
     with pytest.raises(gt.DataError, match="cluster too"):
         gt.lr_test(known, gt.glm("y ~ x", data, dispersion=1))
+    with pytest.raises(gt.DataError, match="cluster too"):
+        gt.lr_test(known, gt.glm("y ~ x", data, dispersion=1, cov_type="HC0"))

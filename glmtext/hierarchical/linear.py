@@ -51,9 +51,7 @@ class Augmented:
         loss = prior.each("loss", v)
         h = d.loglik.sum() + prior.constant - loss.sum()
         deviance = gram.logdet - len(v) * np.log(2 * np.pi) - 2 * h
-        root = np.zeros(
-            (len(information), 0)
-        )  # of the covariance of beta, if that counts
+        root = information[:, :0]  # of the covariance of beta, if that counts
         if self.free is not None:
             precision = made_positive(Gram(information[:p, :p]), ~self.free)
             root = np.linalg.inv(precision.eliminated.square)[:, self.free]

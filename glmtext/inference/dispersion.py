@@ -4,6 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import chdtri
 
 from glmtext.arrays import quiet
 from glmtext.distributions import families
@@ -12,8 +13,9 @@ from glmtext.fitting.search import search
 from glmtext.inference.bartlett import NOTABLE, factor_for_scale
 from glmtext.inference.calibration import Covariance
 from glmtext.inference.groups import dispersion_limits
-from glmtext.inference.reference import Amended, Test, critical_value
+from glmtext.inference.reference import Amended, Test, critical_value, f_tail
 from glmtext.inference.residuals import moments
+from glmtext.inference.sandwich import clusters
 from glmtext.likelihoods.base import known_value
 from glmtext.likelihoods.student_t import StudentT
 
@@ -119,10 +121,19 @@ def overdispersion(fit: "Fit") -> float:
 
 
 def _design_effect(fit: "Fit") -> float:
-    """By which a sandwich raises the variance of the overdispersion, if it does."""
+    """By which a sandwich raises the variance of the overdispersion, if it does.
+
+    An estimate of 0 has no variance. There it is the factor by which clustering raises
+    that of the scores.
+    """
     if not fit.regression.robust:
         return 1.0
     row, sandwich = np.eye(len(fit.theta))[[_place(fit)]], fit.observed_covariance
+    if fit.cluster and not fit.overdispersion:
+        u = fit.model.derivatives(fit.theta + 1e-3 * row[0]).score[-1]
+        u = u - np.average(u, weights=fit.rows.repeats)
+        totals = clusters(fit).sums(u)
+        return float(max(1, totals @ totals / (fit.rows.repeats @ u**2)))
     ratio = sandwich.variances(row) / Covariance(sandwich.information).variances(row)
     return float(max(ratio.item(), 1))
 
@@ -149,7 +160,8 @@ def test(fit: "Fit") -> Test:
 
     A t likelihood can gain much by passing through a few rows. So its p-value is from
     the restricted likelihood, if that gains less. With sandwich errors, the statistic
-    is divided by the ratio of their variance for the overdispersion to the model's.
+    is divided by the ratio of their variance for the overdispersion to the model's,
+    and with G clusters it is referred to F on G - 1 df.
     """
     this = np.arange(len(fit.theta)) == _place(fit)
     point, _, still, _ = fit.by_ml.estimate
@@ -164,4 +176,7 @@ def test(fit: "Fit") -> Test:
     if (effect := _design_effect(fit)) > 1:
         how = f"{found.how}, over a design effect of {effect:.2f}"
         found = Amended(found.statistic / effect, how)
+    if fit.cluster:
+        used, df = found.statistic, fit.calibration.df
+        found = Amended(chdtri(1, f_tail(used, 1, df)), f"{found.how}, on {df} df")
     return found.test(rise, df=1, on_edge=1)

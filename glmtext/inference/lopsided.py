@@ -14,6 +14,7 @@ from glmtext.arrays import Array
 from glmtext.distributions import families, links
 from glmtext.inference.calibration import Satterthwaite, combined, written_out
 from glmtext.inference.reference import critical_value
+from glmtext.inference.uncertainty import calibration
 from glmtext.likelihoods.student_t import StudentT
 
 if TYPE_CHECKING:
@@ -82,24 +83,30 @@ def _about_restricted(fit: "Fit", rows: Array) -> Errors:
     A t law's overdispersion a has a variance of 2 / (3 n) even at 0. It lowers the log
     scale by 2 a, and raises every variance by a share 3 a, which limits the df.
     Its restricted peak can lie far off, so the move there stays an error.
+
+    A sandwich is a sum of the rows' squared scores, so its df come from those: long
+    tails leave it few.
     """
     design, count = fit.regression.bases["dispersion"].design, fit.rows.repeats
     gram, at = design.gram(count), fit.regression.place("dispersion")
     directions = gram.solve(rows[:, at].T).T
-    squares = (design.predictor(direction) ** 2 for direction in directions)
+    robust, whole, sizes = fit.regression.robust, fit.calibration, 1
+    if robust:  # whose own covariance may be that of the mean alone
+        whole = calibration(fit, fit.observed_covariance)
+        sizes = 1 if fit.cluster else fit.model.derivatives(fit.theta).score[-1]
+    squares = ((sizes * design.predictor(x)) ** 2 for x in directions)
     worth = [(count @ u2) ** 2 / (count @ u2**2) for u2 in squares]
     bias = directions @ design.transpose(count * design.leverage(gram))
-    bias *= not fit.cluster  # where copies of a row are worth nothing
-    shift = combined(rows, fit.calibration.theta - fit.theta)
-    error, df = fit.calibration.errors(rows)  # which counts that shift as an error
-    moves = design.predictor((fit.calibration.theta - fit.theta)[at])
+    move = (fit.restricted_peak.state[0] if robust else whole).theta - fit.theta
+    shift, moves = combined(rows, move), design.predictor(move[at])
+    error, df = whole.errors(rows)  # in which Satterthwaite's counts that shift
     least = fit.observed_covariance.variances(rows) * np.exp(-2 * np.abs(moves).max())
     if isinstance(fit.likelihood, StudentT):
         doubt, constant = 2 / (3 * fit.nobs), directions @ design.transpose(count)
         normal = 2 * np.vecdot(directions, rows[:, at])
         least = np.fmax(least, normal + 4 * doubt * constant**2)
         df, shift = np.fmin(df, 2 / (9 * doubt)), 0 * shift
-    error = np.sqrt(np.fmax(error**2 - shift**2, least))
+    error = np.sqrt(np.maximum(error**2 - (0 if robust else shift**2), least))
     k = _flattening(fit, rows)[0] if fit.likelihood.family.discrete else 0 * error
     return Errors(error, np.fmin(worth, df), shift + bias, k, levels_off=True)
 

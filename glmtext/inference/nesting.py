@@ -153,7 +153,9 @@ def lr_test(smaller: Any, larger: Any) -> Test:
         )
     regression = getattr(larger, "regression", None)
     robust = bool(regression and regression.robust)
-    if independent and smaller.regression.robust and not robust:
+    cluster = independent and smaller.cluster
+    dropped = cluster and cluster != getattr(regression, "cluster", None)
+    if dropped or (independent and smaller.regression.robust and not robust):
         raise DataError("Give the second fit the first one's cov_type or cluster too.")
     _check_testable(small, large, robust)
     statistic = max(2 * (large.criterion - small.criterion), 0.0)
