@@ -249,3 +249,6 @@ def test_an_exposure_in_the_dispersion_formula_still_moves_the_mean():
     fit = gt.glm("y ~ 1", data, "negative_binomial", exposure="e", dispersion="~ e")
     low, high = fit.means("e").estimate
     assert high == approx(2 * low)
+    limits = ["lower", "upper"]  # and the difference is the first mean again
+    expected = fit.means("e")[limits].iloc[0].tolist()
+    assert fit.compare("e")[limits].iloc[0].tolist() == approx(expected, rel=1e-3)

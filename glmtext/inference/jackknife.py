@@ -31,10 +31,10 @@ class Jackknife(Calibration):
     blind_spots: Array  # errors that it cannot see, a row for each
 
     @classmethod
-    def of(cls, fit: "Fit", sandwich: Sandwich, df: float) -> "Jackknife":
+    def of(cls, fit: "Fit", df: float) -> "Jackknife":
         """For a fit with clusters."""
-        steps = (without := Omissions(fit, sandwich)).steps()
-        covariance = replace(sandwich, square=steps.T @ steps)
+        steps = (without := Omissions(fit)).steps()
+        covariance = replace(fit.covariance, square=steps.T @ steps)
         return cls(covariance, df, fit.theta, steps, without.blind_spots())
 
     def errors(self, rows: Any) -> tuple[Array, Any]:
@@ -80,9 +80,9 @@ class Omissions:
     An array has a column for each cluster, and no I_g is ever written out.
     """
 
-    def __init__(self, fit: "Fit", sandwich: Sandwich) -> None:
-        whole, d = sandwich.information, fit.model.derivatives(fit.theta)
-        self.model, self.information = sandwich.reduced
+    def __init__(self, fit: "Fit") -> None:
+        whole, d = fit.covariance.information, fit.model.derivatives(fit.theta)
+        self.model, self.information = fit.covariance.reduced
         self.groups, self.p = clusters(fit), len(self.information)
         self.score, self.weight = d.score, d.weight
         if len(whole) == fit.model.location and d.expected is not None:

@@ -14,6 +14,7 @@ from glmtext.inference.edges import Table, cautious, left_open
 from glmtext.inference.lopsided import errors_of
 from glmtext.inference.multiplicity import allow_for_all, lengthen
 from glmtext.inference.overfitting import for_averages
+from glmtext.inference.reference import critical_value
 from glmtext.messages import DataError, check_choice
 
 if TYPE_CHECKING:
@@ -29,22 +30,26 @@ def _to_the_line(fit: "Fit", scale: str) -> links.Link:
 
 
 def _differences(
-    fit: "Fit", link: links.Link, first: Array, rows: list[Array], gap: Table
+    fit: "Fit", first: Array, rows: list[Array], gap: Table, level: float
 ) -> Table:
     """Limits for the difference of two means, from the `gap` between their links.
 
     The two are nearly normal on the link's scale, and lie within an ellipse that just
     reaches the gap's limits. These are the least and greatest differences on it.
+    If the gap is known, as between two exposures, it reaches the first's own limits.
     """
-    three = np.vstack([*rows, rows[1] - rows[0]])
+    three, link = np.vstack([*rows, rows[1] - rows[0]]), _to_the_line(fit, "response")
     if fit.cluster:  # which may leave each mean unknown, and yet not the gap
-        a, b, both = np.sqrt(fit.covariance.variances(three)).reshape(3, -1)
+        errors, df = np.sqrt(fit.covariance.variances(three)), fit.calibration.df
     else:
-        a, b, both = fit.calibration.errors(three)[0].reshape(3, -1)
+        errors, df = fit.calibration.errors(three)
+    (a, b, both), df = errors.reshape(3, -1), np.resize(df, len(first))
     margin, angle = gap["upper"] - gap["estimate"], np.radians(np.c_[0:360:2])
-    along = (b**2 - a**2 - both**2) / (2 * both)  # how the first moves with the gap
+    known = both < 1e-6 * a
+    along = np.where(known, 0, (b**2 - a**2 - both**2) / (2 * both))  # with the gap
     across = np.sqrt(np.maximum(a**2 - along**2, 0))
-    eta = first + margin / both * (along * np.cos(angle) + across * np.sin(angle))
+    radius = np.where(known, critical_value(level, df), margin / both)
+    eta = first + radius * (along * np.cos(angle) + across * np.sin(angle))
     second = eta + gap["estimate"] + margin * np.cos(angle)
     differences = link.inverse(second) - link.inverse(eta)
     return {"lower": np.fmin.reduce(differences), "upper": np.fmax.reduce(differences)}
@@ -160,7 +165,7 @@ def compare(
         if adjust:
             allow_for_all(found, adjust, k, level)
         if not (ratio or tested is links.identity):
-            found |= _differences(fit, link, eta[a], [slopes[a], slopes[b]], found)
+            found |= _differences(fit, eta[a], [slopes[a], slopes[b]], found, level)
             found["estimate"] = estimate[b] - estimate[a]
             found["se"] = np.sqrt(fit.covariance.variances(rows[b] - rows[a]))
         return found if direct else left_open(found, vague[a] | vague[b])

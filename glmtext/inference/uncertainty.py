@@ -66,21 +66,17 @@ def restricted_peak(fit: "Fit") -> Point:
     return fit.restricted(fit.theta[fit.dispersions])
 
 
-def calibration(fit: "Fit", base: Any = None) -> Calibration:
-    """What turns an estimate into limits and a p-value.
-
-    A sandwich fit can be given another `base` than its own covariance.
-    """
+def calibration(fit: "Fit") -> Calibration:
+    """What turns an estimate into limits and a p-value."""
     regression, estimated = fit.regression, fit.dispersions.any()
     if estimated and regression.informative and not regression.robust:
         return _satterthwaite(fit)
     df = fit.scale_df if estimated or fit.estimates_scale else np.inf
-    base = base or fit.covariance
     if fit.cluster:
         df = len(fit.rows.groups[fit.cluster].categories) - 1
     if fit.cluster and not fit.cov_type:
-        return Jackknife.of(fit, base, df)
-    return Calibration(replace(base, scale=fit.cautious_scale), df, fit.theta)
+        return Jackknife.of(fit, df)
+    return Calibration(replace(fit.covariance, scale=fit.cautious_scale), df, fit.theta)
 
 
 def _satterthwaite(fit: "Fit") -> Satterthwaite:
