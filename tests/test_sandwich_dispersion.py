@@ -69,3 +69,30 @@ def test_the_test_and_the_limits_agree_in_few_clusters():
     level = 1 - 2 * fit.test().pvalue
     assert fit.overdispersion_interval(level - 0.01)[0] > 0
     assert fit.overdispersion_interval((1 + level) / 2)[0] == 0
+
+
+def test_an_outlier_does_not_throw_the_limits_wide_open():
+    hills = gt.datasets.load("hills").assign(i=range(35))
+    fit = gt.glm("time ~ dist + climb", hills, dispersion="~ np.log(dist)", cluster="i")
+    table = fit.coefficients("dispersion")
+    assert ((table.upper - table.lower) / table.se).between(4, 10).all()
+
+
+def test_the_jackknife_is_no_narrower_than_the_sandwich():
+    """The observed information without the eighth herd is not positive."""
+    model = "incidence ~ C(period) + C(herd)", gt.datasets.load("cbpp"), "beta_binomial"
+    options = {"trials": "size", "dispersion": "~ size", "cluster": "herd"}
+    ours, plain = (
+        gt.glm(*model, **options, cov_type=kind).coefficients("dispersion")
+        for kind in (None, "HC0")
+    )
+    assert (ours.lower <= plain.lower).all() and (ours.upper >= plain.upper).all()
+
+
+def test_a_t_scale_in_a_panel_allows_for_the_fitted_means():
+    """They take a quarter of the variance, which is 1."""
+    rng, g = np.random.default_rng(0), np.arange(800) % 200
+    data = {"g": g, "x": rng.normal(size=800), "y": rng.normal(g)}
+    fit = gt.glm("y ~ C(g)", data, "student_t", dispersion="~ x", cluster="g")
+    row = fit.coefficients("dispersion").loc["Intercept"]
+    assert row.estimate + 2 * row.se < 0 < row.upper

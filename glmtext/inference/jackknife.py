@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.linalg import eigvalsh
 
+from glmtext.algebra.design import Factor
+from glmtext.algebra.gram import Gram
 from glmtext.arrays import Array, quiet
+from glmtext.fitting.model import Model
 from glmtext.inference.calibration import Calibration, Covariance, squares
 from glmtext.inference.sandwich import Sandwich, clusters
+from glmtext.likelihoods.base import Weights
 from glmtext.messages import warn
 
 if TYPE_CHECKING:
@@ -33,9 +37,15 @@ class Jackknife(Calibration):
     @classmethod
     def of(cls, fit: "Fit", df: float) -> "Jackknife":
         """For a fit with clusters."""
-        steps = (without := Omissions(fit)).steps()
+        d, weight = fit.model.derivatives(fit.theta), {}
+        alone = len(fit.covariance.information) == fit.model.location
+        if alone and d.expected is not None:
+            weight[0, 0] = d.expected
+        model, information = fit.covariance.reduced
+        others = Omissions(model, information, clusters(fit), d.weight | weight)
+        steps = others.steps(d.score)
         covariance = replace(fit.covariance, square=steps.T @ steps)
-        return cls(covariance, df, fit.theta, steps, without.blind_spots())
+        return cls(covariance, df, fit.theta, steps, others.blind_spots())
 
     def errors(self, rows: Any) -> tuple[Array, Any]:
         """NaN for a combination that rests on a single cluster."""
@@ -74,19 +84,40 @@ class Jackknife(Calibration):
         return matrix, min(2 * sizes.sum() ** 2 / noise, self.df)
 
 
+@quiet
+def raised_by_leverage(fit: "Fit", rows: Array) -> Array:
+    """The jackknife's error over the sandwich's, for a dispersion formula's `rows`.
+
+    It is that of a linear regression of the formula's scores on its design. With the
+    observed weights of a log variance, a step can overshoot a hundredfold.
+    """
+    design, groups = fit.regression.bases["dispersion"].design, clusters(fit)
+    gram = design.gram(fit.rows.repeats)
+    score = fit.model.derivatives(fit.theta).score[-1:]
+    others = Omissions(fit.model.given(design), gram, groups, {(0, 0): 1.0})
+    steps, plain = others.steps(score), gram.solve(others.totals(score)).T
+    covariance = Sandwich(gram, square=steps.T @ steps)
+    jackknife = Jackknife(covariance, 0, fit.theta, steps, others.blind_spots())
+    variance = np.sum((plain @ rows.T) ** 2, 0) * groups.size / (groups.size - 1)
+    return np.maximum(jackknife.errors(rows)[0] / np.sqrt(variance + 1e-300), 1)
+
+
+@dataclass(frozen=True, eq=False)
 class Omissions:
     """The information I - I_g that is left without each cluster g.
 
     An array has a column for each cluster, and no I_g is ever written out.
     """
 
-    def __init__(self, fit: "Fit") -> None:
-        whole, d = fit.covariance.information, fit.model.derivatives(fit.theta)
-        self.model, self.information = fit.covariance.reduced
-        self.groups, self.p = clusters(fit), len(self.information)
-        self.score, self.weight = d.score, d.weight
-        if len(whole) == fit.model.location and d.expected is not None:
-            self.weight = d.weight | {(0, 0): d.expected}
+    model: Model
+    information: Gram
+    groups: Factor
+    weight: Weights
+
+    @property
+    def p(self) -> int:
+        """The number of coefficients that may move."""
+        return len(self.information)
 
     def totals(self, terms: list[Any]) -> Array:
         """X_g' times the rows' terms, which are given for each predictor."""
@@ -122,13 +153,13 @@ class Omissions:
             steps, left = steps + length * path, (left - length * others) * moving
         return steps
 
-    def steps(self) -> Array:
+    def steps(self, score: list[Any]) -> Array:
         """A row for each cluster: minus the move in theta when it is left out.
 
         A fit is drawn towards its clusters, so their scores s understate the errors.
         The jackknife's step (I - I_g)^-1 s_g does not.
         """
-        return self.solve(self.totals(self.score)).T
+        return self.solve(self.totals(score)).T
 
     @quiet
     def blind_spots(self) -> Array:

@@ -5,6 +5,7 @@ estimate plus or minus two standard errors then covers too seldom. As in
 `calibration.py`, `rows` are linear combinations of theta.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from glmtext.algebra.design import Design
 from glmtext.arrays import Array
 from glmtext.distributions import families, links
 from glmtext.inference.calibration import Satterthwaite, combined, written_out
+from glmtext.inference.jackknife import raised_by_leverage
 from glmtext.inference.reference import critical_value
-from glmtext.inference.uncertainty import calibration
+from glmtext.inference.sandwich import clusters
 from glmtext.likelihoods.student_t import StudentT
 
 if TYPE_CHECKING:
@@ -71,9 +73,8 @@ def errors_of(fit: "Fit", rows: Any = None, part: str = "mean") -> Errors:
 def _about_restricted(fit: "Fit", rows: Array) -> Errors:
     """For a dispersion formula, whose limits are centred near its restricted estimates.
 
-    A restricted estimate rests on a sum of squared residuals with weights u. By
-    Satterthwaite's rule that is worth (sum u^2)^2 / sum u^4 rows. The logarithm of a
-    mean square runs low by 1 / df, which for a row is about its leverage.
+    The logarithm of a mean square runs low by 1 / df, which for a row is about its
+    leverage.
 
     If a few extreme rows take all the overdispersion, the restricted likelihood has
     sharp false peaks. So an error is at least the plain likelihood's, less what the
@@ -83,32 +84,53 @@ def _about_restricted(fit: "Fit", rows: Array) -> Errors:
     A t law's overdispersion a has a variance of 2 / (3 n) even at 0. It lowers the log
     scale by 2 a, and raises every variance by a share 3 a, which limits the df.
     Its restricted peak can lie far off, so the move there stays an error.
-
-    A sandwich is a sum of the rows' squared scores, so its df come from those: long
-    tails leave it few.
     """
     design, count = fit.regression.bases["dispersion"].design, fit.rows.repeats
     gram, at = design.gram(count), fit.regression.place("dispersion")
     directions = gram.solve(rows[:, at].T).T
-    robust, whole, sizes = fit.regression.robust, fit.calibration, 1
-    if robust:  # whose own covariance may be that of the mean alone
-        whole = calibration(fit, fit.observed_covariance)
-        sizes = 1 if fit.cluster else fit.model.derivatives(fit.theta).score[-1]
-    squares = ((sizes * design.predictor(x)) ** 2 for x in directions)
-    worth = [(count @ u2) ** 2 / (count @ u2**2) for u2 in squares]
+    worth = list(_worth(fit, map(design.predictor, directions)))
     bias = directions @ design.transpose(count * design.leverage(gram))
-    move = (fit.restricted_peak.state[0] if robust else whole).theta - fit.theta
-    shift, moves = combined(rows, move), design.predictor(move[at])
-    error, df = whole.errors(rows)  # in which Satterthwaite's counts that shift
-    least = fit.observed_covariance.variances(rows) * np.exp(-2 * np.abs(moves).max())
+    robust = fit.regression.robust
+    centre = fit.restricted_peak.state.centre if robust else fit.calibration
+    shift = combined(rows, centre.theta - fit.theta)
+    moves = design.predictor((centre.theta - fit.theta)[at])
+    plain = fit.observed_covariance.variances(rows)
+    least = plain * np.exp(-2 * np.abs(moves).max())
+    if robust:
+        jackknifed = fit.cluster and not fit.cov_type
+        factor = raised_by_leverage(fit, rows[:, at]) if jackknifed else 1
+        error, df = np.hypot(factor * plain**0.5, shift), fit.calibration.df
+    else:
+        error, df = fit.calibration.errors(rows)  # which counts that shift too
     if isinstance(fit.likelihood, StudentT):
         doubt, constant = 2 / (3 * fit.nobs), directions @ design.transpose(count)
         normal = 2 * np.vecdot(directions, rows[:, at])
         least = np.fmax(least, normal + 4 * doubt * constant**2)
         df, shift = np.fmin(df, 2 / (9 * doubt)), 0 * shift
-    error = np.sqrt(np.maximum(error**2 - (0 if robust else shift**2), least))
+    error = np.sqrt(np.maximum(error**2 - shift**2, least))
     k = _flattening(fit, rows)[0] if fit.likelihood.family.discrete else 0 * error
     return Errors(error, np.fmin(worth, df), shift + bias, k, levels_off=True)
+
+
+def _worth(fit: "Fit", weights: Iterable[Array]) -> Iterator[float]:
+    """The df of sums of squared residuals with weights u: (sum u^2)^2 / sum u^4.
+
+    A sandwich is a like sum of the rows' or the clusters' scores, so long tails leave
+    it few df. It gets 2 more, or one outlier would make the limits a Cauchy law's.
+    """
+
+    def rule(u: Array, count: Array) -> float:
+        return float((count @ u**2) ** 2 / (count @ (u**2) ** 2))
+
+    count, robust = fit.rows.repeats, fit.regression.robust
+    score = robust and fit.model.derivatives(fit.theta).score[-1]
+    for u in weights:
+        df = np.inf
+        if fit.cluster:
+            df = rule(totals := clusters(fit).sums(score * u), np.ones_like(totals))
+        elif robust:
+            df = rule(score * u, count)
+        yield np.fmin(rule(u, count), df + 2)
 
 
 def variance_df(fit: "Fit", designs: tuple[Design, ...]) -> Any:
