@@ -11,16 +11,16 @@ import pandas as pd
 MOST_ROWS = 60
 
 
-def number(value: object, digits: int = 4) -> str:
-    """A few significant digits, without an exponent where that is readable."""
+def number(value: object) -> str:
+    """Four significant digits, without an exponent where that is readable."""
     if not isinstance(value, float | np.floating):
         return str(value)
     if not np.isfinite(value) or value == 0:
         return "NaN" if np.isnan(value) else f"{value + 0.0:g}"
-    power = int(np.floor(np.log10(abs(float(f"{value:.{digits}g}")))))
+    power = int(np.floor(np.log10(abs(float(f"{value:.4g}")))))
     if -5 < power < 9:
-        return f"{value:.{max(digits - 1 - power, 0)}f}"
-    return f"{value:.{digits - 1}e}"
+        return f"{value:.{max(3 - power, 0)}f}"
+    return f"{value:.3e}"
 
 
 def p_value(value: float) -> str:
@@ -73,7 +73,7 @@ class Summary:
         parts = [f"<p><strong>{escape(self.title)}</strong></p>"]
         for table in self.tables:
             heading, *rows = _cells(table)
-            head = f"<thead>{_html_row(heading, 'th')}</thead>"
+            head = f"<thead>{html_row(heading, 'th')}</thead>"
             parts.append(_html_table(head, rows))
         parts.append(_html_table("", [[k, number(v)] for k, v in self.facts.items()]))
         parts += [f"<p>{escape(note)}</p>" for note in self.notes]
@@ -94,12 +94,13 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
-def _html_row(cells: list[str], tag: str) -> str:
+def html_row(cells: Sequence[str], tag: str, first: str = "th") -> str:
+    """A row as HTML: its label in the tag `first`, and each value in `tag`."""
     name, *values = map(escape, cells)
     others = "".join(f"<{tag}>{value}</{tag}>" for value in values)
-    return f'<tr><th style="text-align: left">{name}</th>{others}</tr>'
+    return f'<tr><{first} style="text-align: left">{name}</{first}>{others}</tr>'
 
 
 def _html_table(head: str, rows: list[list[str]]) -> str:
-    body = "\n".join(_html_row(row, "td") for row in rows)
+    body = "\n".join(html_row(row, "td") for row in rows)
     return f'<table class="dataframe">{head}<tbody>\n{body}\n</tbody></table>'

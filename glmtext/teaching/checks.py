@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmtext.inference.report import aligned
+from glmtext.inference.report import aligned, html_row
 
 Row = tuple[str, str, str]
 
@@ -32,16 +32,11 @@ class Agreement:
         return f"{aligned([self.header, *self.rows])}\n{self.verdict}"
 
     def _repr_html_(self) -> str:
-        def line(row: Row, tag: str) -> str:
-            label, *numbers = map(escape, row)
-            cells = "".join(f"<{tag}>{number}</{tag}>" for number in numbers)
-            return f'<tr><{tag} style="text-align: left">{label}</{tag}>{cells}</tr>'
-
-        body = "".join(line(row, "td") for row in self.rows)
+        body = "".join(html_row(row, "td", first="td") for row in self.rows)
         return (
             '<table class="dataframe crosscheck tex2jax_ignore mathjax_ignore">'
             f'<caption style="caption-side: bottom">✓ {escape(self.verdict)}</caption>'
-            f"<thead>{line(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
+            f"<thead>{html_row(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
         )
 
 
