@@ -85,10 +85,10 @@ def test_frequencies_equal_repeated_rows(options):
 @each_kind
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial", "gamma"])
 def test_every_interval_and_test_uses_them(family, options):
-    data = study(POISSON).eval("y = y + 1")
+    data = pd.concat([study(POISSON).eval("y = y + 1")] * 5)  # enough for Wald's test
     fit = gt.glm("y ~ x + f", data, family, "log", **options)
     beta, covariance = fit.params, fit.cov_params()
-    df = 19 if "cluster" in options else np.inf if family == "poisson" else 76
+    df = 19 if "cluster" in options else np.inf if family == "poisson" else 396
     limits = np.array(stats.t.interval(0.95, df, beta, fit.bse)).T
     for method in ("wald", "profile"):
         assert fit.conf_int(method=method).to_numpy() == approx(limits)
@@ -271,6 +271,53 @@ def test_a_joint_test_holds_its_size_and_power_in_uneven_clusters(clusters, leve
 
     assert np.mean([rejects(0) for _ in range(200)]) < 0.065
     assert np.mean([rejects(3.5) for _ in range(30)]) > 0.7
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC3"])
+def test_a_joint_test_holds_its_size_and_power_with_few_rows_in_each_level(kind):
+    rng, f = np.random.default_rng(4), np.arange(240) % 30
+
+    def rejects(effect):
+        y = rng.normal(effect * (f % 2), np.exp(f / 30))
+        fit = gt.glm("y ~ C(f)", {"y": y, "f": f}, cov_type=kind)
+        return fit.drop1().pvalue.iloc[0] < 0.05
+
+    assert np.mean([rejects(0) for _ in range(200)]) < 0.075
+    assert np.mean([rejects(1.5) for _ in range(30)]) > 0.7
+
+
+@pytest.mark.parametrize(("family", "kind"), [("normal", "HC3"), ("poisson", "HC1")])
+def test_a_level_of_very_few_rows_has_limits_that_cover(family, kind):
+    rng, f = np.random.default_rng(1), np.repeat([*"abcd"], [80, 3, 2, 1])
+    rejections = []
+    for _ in range(150):
+        y = rng.poisson(rng.gamma(6, 3, len(f)))
+        fit = gt.glm("y ~ f", {"y": y, "f": f}, family, cov_type=kind)
+        rejections.append([*fit.pvalues.iloc[1:], fit.drop1().pvalue["f"]])
+    assert np.mean(np.less(rejections, 0.05), axis=0).max() < 0.11
+    assert fit.tvalues["Intercept"] == approx((fit.params / fit.bse)["Intercept"])
+
+
+def test_a_multinomial_leverage_above_one_does_not_swamp_hc3():
+    data = study(POISSON).eval("y = y % 3")
+    data.loc[data.index[:5], ["f", "y"]] = [["rare", k] for k in (0, 1, 2, 0, 1)]
+    data.loc[data.index[5:7], ["f", "y"]] = [["rarer", 0], ["rarer", 1]]
+    with pytest.warns(gt.DataWarning, match="separated"):
+        plain, raised = (
+            gt.glm("y ~ x + f", data, "multinomial", cov_type=kind).bse[:, "x"]
+            for kind in ("HC0", "HC3")
+        )
+    assert (raised / plain).between(1, 1.3).all()
+
+
+@pytest.mark.parametrize("family", ["poisson", "ordinal", "multinomial"])
+def test_a_joint_test_takes_frequencies_as_repeated_rows(family):
+    data = study(POISSON).eval("y = y % 3").eval("k = 1 + n % 2")
+    tables = (
+        gt.glm("y ~ x + f", rows, family, cov_type="HC1", frequency=k).drop1().pvalue
+        for rows, k in ((data, "k"), (data.loc[data.index.repeat(data.k)], None))
+    )
+    assert next(tables).to_numpy() == approx(next(tables).to_numpy(), rel=1e-5)
 
 
 def test_with_many_clusters_a_joint_test_is_the_usual_wald_test():

@@ -10,12 +10,20 @@ from glmtext.algebra.gram import Gram, check_size
 from glmtext.arrays import Array
 from glmtext.data.columns import combined as crossed
 from glmtext.fitting.model import Model
-from glmtext.inference.calibration import Covariance, combined, written_out
+from glmtext.inference.calibration import (
+    SLIGHT,
+    Calibration,
+    Covariance,
+    combined,
+    written_out,
+)
 
 if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
 
 SANDWICHES = ("HC0", "HC1", "HC3")
+HIGH = 0.1, 0.3  # a leverage is high at three times the mean, within these bounds
+NOTABLE = 0.1  # an inflation, times the root of the df, that raises a size of 5% to 6%
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,7 +32,7 @@ class Sandwich(Covariance):
 
     square: Array
     axes: Array | None = None
-    reduced: Any = None  # with clusters, the model and its information along those
+    reduced: Any = None  # the model and its information along those
 
     def along(self, rows: Any) -> Any:
         """The combinations, in the coordinates of `square`."""
@@ -55,12 +63,85 @@ def sandwich(fit: "Fit", information: Gram) -> Sandwich:
     check_size(p := len(information))
     count = fit.rows.repeats * (fit.nobs / fit.df_resid if fit.cov_type == "HC1" else 1)
     if fit.cov_type == "HC3":
-        count /= np.maximum(1 - fit.influence()["leverage"].to_numpy(), 1e-8) ** 2
+        spare = 1 - fit.influence()["leverage"].to_numpy() / fit.model.copies
+        count /= np.where(spare > 1e-8, spare, 1) ** 2  # or else there is no residual
     meat: Any = None
-    for block in replace(fit.model, count=count).blocks:
+    for block in (model := replace(fit.model, count=count)).blocks:
         meat = block.information(block.derivatives(fit.theta).products()) + meat
-    square = information.solve(information.solve(meat.toarray()[:p, :p]).T)
-    return Sandwich(information, fit.pearson_scale, square=square)
+    square = _between(information, meat.toarray()[:p, :p])
+    own = {"square": square, "reduced": (model, information)}
+    return Sandwich(information, fit.pearson_scale, **own)
+
+
+def _between(information: Gram, meat: Array) -> Array:
+    return information.solve(information.solve(meat).T)
+
+
+def steadied(matrix: Array, model: Array, noise: float, df: Any) -> tuple[Array, float]:
+    """A sandwich for a joint test, and its df.
+
+    The inverse of a noisy `matrix` would inflate the statistic. So it is drawn towards
+    a multiple of the `model`'s own covariance, by the share of their distance that is
+    `noise`: the sum of the fourth powers of its terms' lengths, in the model's units.
+    The df are those of that multiple.
+    """
+    ratio = np.linalg.solve(model, matrix)
+    total, multiple = ratio.trace(), ratio.trace() / len(ratio)
+    share = noise / max(np.sum(ratio * ratio.T) - total * multiple, noise)
+    matrix = (1 - share) * matrix + share * multiple * model
+    return matrix, min(2 * total**2 / noise, df)
+
+
+@dataclass(frozen=True, eq=False)
+class RowByRow(Calibration):
+    """For a sandwich without clusters, in which each row has its own term."""
+
+    covariance: Sandwich
+    repeats: Array
+    absorbed: Covariance | None  # of the errors that no residual shows
+
+    @classmethod
+    def of(cls, fit: "Fit", df: float) -> "RowByRow":
+        """A row of leverage h absorbs that share of its error, and all if it is alone.
+
+        Where h is high, that share is given the variance that is typical of the rows.
+        """
+        own, count, absorbed = fit.covariance, fit.rows.repeats, None
+        h = 0 if fit.likelihood.categories else fit.influence()["leverage"].to_numpy()
+        if np.any(high := (h > np.clip(3 * np.mean(h), *HIGH)) & ~fit.at_an_end):
+            d = fit.likelihood(*fit.predictors, full=False)
+            scale = count @ np.nan_to_num(d.score[0] ** 2 / d.fisher) / fit.df_resid
+            meat = fit.basis.design.square(high * h * count * d.fisher * scale)
+            meat = np.pad(meat, (0, len(own.information) - len(meat)))
+            absorbed = Sandwich(own.information, square=_between(own.information, meat))
+        return cls(own, df, fit.theta, count, absorbed)
+
+    def errors(self, rows: Any) -> tuple[Array, Any]:
+        """With what was absorbed, unless that hardly matters."""
+        variances = self.covariance.variances(rows)
+        more = self.absorbed.variances(rows) if self.absorbed else 0
+        return np.sqrt(variances + more * (more > SLIGHT * variances)), self.df
+
+    def joint(self, rows: Array) -> tuple[Array, float]:
+        """It is steadied, and raised at least as HC1 is, unless that hardly matters."""
+        if (q := len(rows)) == 1:
+            return self.errors(rows)[0][None] ** 2, self.df
+        model, information = self.covariance.reduced
+        matrix: Any = sum(x.matrix(rows) for x in (self.covariance, self.absorbed) if x)
+        usual = Covariance(information).matrix(rows)
+        if not Gram(usual).is_positive():  # the test bears on infinite coefficients
+            return 0 * usual, self.df
+        rows = written_out(rows, len(information))
+        axes = information.solve(np.linalg.solve(np.linalg.cholesky(usual), rows).T).T
+        score, sizes = model.derivatives(self.theta).score, 0
+        for axis in written_out(axes, model.width):
+            parts = zip(score, model.designs, model.places, strict=False)
+            sizes += sum(u * x.predictor(axis[at]) for u, x, at in parts) ** 2
+        noise, n = np.sum((model.count * sizes) ** 2 / self.repeats), self.repeats.sum()
+        if not noise * q**1.5 > NOTABLE * (model.count @ sizes) ** 2:
+            return matrix, self.df
+        growth = max(n / (n - len(information)) * n / model.count.sum(), 1)
+        return steadied(growth * matrix, usual, growth**2 * noise, self.df)
 
 
 def clusters(fit: "Fit") -> Factor:

@@ -24,7 +24,7 @@ from glmtext.inference.calibration import (
     Satterthwaite,
 )
 from glmtext.inference.jackknife import Jackknife
-from glmtext.inference.sandwich import sandwich
+from glmtext.inference.sandwich import RowByRow, sandwich
 from glmtext.likelihoods.negative_binomial import NegativeBinomial
 from glmtext.messages import ConvergenceError
 
@@ -74,8 +74,8 @@ def calibration(fit: "Fit") -> Calibration:
     df = fit.scale_df if estimated or fit.estimates_scale else np.inf
     if fit.cluster:
         df = len(fit.rows.groups[fit.cluster].categories) - 1
-    if fit.cluster and not fit.cov_type:
-        return Jackknife.of(fit, df)
+    if bool(fit.cluster) != bool(fit.cov_type):
+        return (Jackknife if fit.cluster else RowByRow).of(fit, df)
     return Calibration(replace(fit.covariance, scale=fit.cautious_scale), df, fit.theta)
 
 

@@ -67,7 +67,8 @@ def glm(
         any zero in a hurdle model.
     cov_type
         ``"HC0"``, ``"HC1"`` or ``"HC3"``, for sandwich standard errors. Every
-        interval and test of the fit then uses them.
+        interval and test of the fit then uses them. Where they rest on few rows, as
+        for a rare level or a test of many, those are more cautious than R's.
     cluster
         A column that marks G groups of dependent rows. `bse` is then from the
         sandwich summed by group, times G / (G - 1). That runs low, so limits and tests
