@@ -449,6 +449,8 @@ def test_a_date_can_be_typed_in_a_formula_or_in_values(zone):
     if zone:
         moved = data[3:5].assign(day=day[3:5].tz_convert("UTC"))
         assert step.predict(moved).tolist() == pytest.approx([1.5, 5.5])
+    levels = gt.glm("y ~ C(day, contr.treatment('2024-03-05'))", data)
+    assert levels.params["Intercept"] == pytest.approx(5)
     line = gt.glm("y ~ day", data)
     means = line.means("day", values=["2024-03-02"])
     assert means.estimate.item() == pytest.approx(line.fittedvalues[1])

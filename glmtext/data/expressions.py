@@ -118,11 +118,12 @@ class Expression:
         raise ValueError(f"{JOIN} {ADVICE}")
 
     def _text(self, text: str) -> Any:
-        """Beside a column of dates, a date counts days as that does."""
-        for name in {*mentioned(self.code)} - {*wrapped(self.code)}:
+        """Beside a column of dates, a date is a level or counts days, as that does."""
+        for name in mentioned(self.code):
             date = columns.dated(text, columns.column(self.rows.frame, name))
             if date is not text:
-                return columns.numbers(pd.Series([date]))[0]
+                is_level = name in wrapped(self.code)
+                return date if is_level else columns.numbers(pd.Series([date]))[0]
         return text
 
     def _column(self, name: str) -> Any:
