@@ -88,6 +88,8 @@ def test_nested_terms_may_both_have_very_many_levels():
         ("(1|b)", "poisson", {"random": "normal", "method": "reml"}),
         ("(1|b)", "binomial", {}),
         ("(0 + x|a)", "poisson", {}),
+        ("(x|a)", "poisson", {}),
+        ("(1|a)", "poisson", {"zeros": "hurdle", "zero_formula": "~ x"}),
         ("(1|b) + (1|k)", "poisson", {}),
     ],
 )
@@ -103,6 +105,33 @@ def test_a_fixed_factor_beside_random_terms(data, terms, family, options, monkey
     none, dense = run()
     assert (factors, none) == (1, 0)
     assert_same(coded, dense)
+
+
+@pytest.mark.parametrize("terms", ["", "+ (1|a)"])
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("normal ~ x", {"dispersion": "~ h"}),
+        (
+            "poisson ~ h",
+            {"family": "poisson", "zeros": "hurdle", "zero_formula": "~ h"},
+        ),
+        ("poisson ~ x", {"family": "negative_binomial", "dispersion": "~ x + h"}),
+    ],
+)
+def test_a_factor_in_another_formula(data, formula, terms, options, monkeypatch):
+    def run():
+        fit = (gt.hglm if terms else gt.glm)(formula + terms, data, **options)
+        part = fit.coefficients("zero" if "zeros" in options else "dispersion")
+        tables = [fit.params, fit.bse, fit.llf, part[["estimate", "se"]]]
+        return len(fit.model.designs[1].factors), tables, fit.conf_int()
+
+    factors, coded, limits = run()
+    monkeypatch.setattr(coding, "FEW_LEVELS", 99)
+    none, dense, theirs = run()
+    assert (factors, none) == (1, 0)
+    assert_same(coded, dense, 1e-3)
+    close(limits, theirs, atol=1e-3)
 
 
 CODED = [

@@ -181,10 +181,6 @@ class Design:
             return self.dense.T
         return np.vstack([self.dense, *(f.columns() for f in self.factors)]).T
 
-    def written_out(self) -> "Design":
-        """The same columns, all of them dense."""
-        return Design(self.toarray().T) if self.factors else self
-
     def without(self, chain: Container[int]) -> "Design":
         """All but some of the factors."""
         others = (f for k, f in enumerate(self.factors) if k not in chain)

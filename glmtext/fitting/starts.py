@@ -202,7 +202,7 @@ def _tilted(model: Model, theta: Array, j: int, least: float) -> Iterator[Array]
     etas[j] = np.maximum(etas[j], -15)
     u = model.likelihood(*etas).score[j] * np.exp(-etas[j]) * faded
     best, depth = np.sqrt(least), None
-    for column in filter(np.ptp, model.designs[j].dense):
+    for column in filter(np.ptp, model.designs[j].toarray().T):
         cuts, place = np.unique(column, return_inverse=True)
         sums = np.array([np.bincount(place, model.counted(v)) for v in (u, u * u)])
         for side in (1, -1):

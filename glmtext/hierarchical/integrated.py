@@ -146,7 +146,8 @@ class Integrated:
             return point.information
         point, p = self(point.theta, point), self.location
         matrix = point.information.square.copy()
-        steps = 0.01 * np.minimum(np.abs(matrix.diagonal()) ** -0.5, self.strides)
+        steps = np.minimum(np.abs(matrix.diagonal()) ** -0.5, self.strides)
+        steps *= 1e-5 if is_linear(self.model) else 0.01  # other scores are iterated
         for k in range(p, len(matrix)):
             moved = self(point.theta + steps[k] * (np.arange(len(matrix)) == k), point)
             matrix[k] = matrix[:, k] = (point.score - moved.score) / steps[k]

@@ -20,6 +20,7 @@ from glmtext.hierarchical.equations import ROUGHLY, Effects, find_mode
 from glmtext.hierarchical.information import centred
 from glmtext.hierarchical.prior import Prior
 from glmtext.hierarchical.quadrature import CACHE, SIZES, Integrand, branches, pruned
+from glmtext.likelihoods.base import Weights
 
 
 class Nested:
@@ -75,6 +76,24 @@ def _mean(chance: Array, values: Array) -> Array:
     return _mean(chance, np.nan_to_num(values, posinf=0, neginf=0))
 
 
+def _centre_factors(
+    h: Integrand, model: Model, weights: Weights, u: Array, scores: Array, point: Point
+) -> None:
+    """Change X to X - Z pull in the groups' sums, so that no factor is written out."""
+    branch, at = h.branch, slice(len(model.designs[0].dense), model.places[0].stop)
+    layers, first = zip(h.z.factors, h.z.slices, strict=True), branch.starts[0]
+    pulls = [(z, point.state.pull[own][z.codes[first], at].T) for z, own in layers]
+    for z, pull in pulls:
+        scores[at] -= pull[:, None] * branch.total(0, z.times(u))
+        edge = np.zeros((len(scores), pull.shape[1]))
+        for j, (x, own) in enumerate(zip(model.designs, model.places, strict=True)):
+            edge[own] += branch.products(x, z.times(weights[0, j])[None])[:, 0]
+        for other, its in pulls:
+            edge[at] -= its * branch.total(0, other.times(z.times(weights[0, 0]))) / 2
+        point.information.square[:, at] -= (change := edge @ pull.T)
+        point.information.square[at] -= change.T
+
+
 def _add_branch(h: Integrand, sizes: list[int], point: Point) -> float:
     """Add one branch's derivatives to the point's, and return its log-likelihood."""
     branch, prior, model = h.branch, h.prior, h.model
@@ -82,15 +101,18 @@ def _add_branch(h: Integrand, sizes: list[int], point: Point) -> float:
     posterior = h(sizes, full=len(model.designs) > 1)
     marginal, rows, p = posterior.marginal(branch), posterior.rows, model.places[0].stop
     # The rows' own share. `scores` are those of h, by node and innermost group.
-    x = centred(model.designs[0], h.z, effects.pull)
-    model = replace(model, designs=(x, *model.designs[1:]))
+    x = model.designs[0]
+    dense = centred(Design(x.dense), h.z, effects.pull[:, : len(x.dense)]).dense
+    model = replace(model, designs=(replace(x, dense=dense), *model.designs[1:]))
     chance = marginal[0].take(branch.up[0], axis=1)
     weights = {at: _mean(chance, weight) for at, weight in rows.weight.items()}
-    information[: model.width, : model.width] += model.information(weights).square
+    information[: model.width, : model.width] += model.information(weights).toarray()
     point.row_scores[branch.rows] = _mean(chance, rows.score[0])
     scores = np.zeros((len(score), *marginal[0].shape))
     for design, at, own in zip(model.designs, model.places, rows.score, strict=False):
-        scores[at] += branch.products(design.dense, np.atleast_2d(own))
+        scores[at] += branch.products(design, np.atleast_2d(own))
+    if x.factors:
+        _centre_factors(h, model, weights, rows.score[0], scores, point)
     first = {layers.start: (spread, own) for spread, layers, _, own in prior.parts}
     for k, index in enumerate(h.order):
         # Add the share of this layer's prior, and of its term's s if it is the first.

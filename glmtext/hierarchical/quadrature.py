@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from glmtext.algebra.design import Design
+from glmtext.algebra.design import Design, Factor
 from glmtext.arrays import Array
 from glmtext.distributions import laws
 from glmtext.fitting.model import Model
@@ -65,8 +65,16 @@ class Branch(NamedTuple):
             return values
         return np.add.reduceat(values, self.starts[layer], axis=-1)
 
-    def products(self, columns: Array, values: Array) -> Array:
+    def products(self, x: Design, values: Array) -> Array:
         """For each column, node and innermost level, the sum of column times value."""
+        parts, groups = [self._dense_products(x.dense, values)], len(self.starts[0])
+        for f in x.factors:
+            cells = Factor(f.codes * groups + self.up[0], f.size * groups, f.values)
+            sums = np.array([*map(cells.sums, values)])
+            parts.append(sums.reshape(-1, f.size, groups).swapaxes(0, 1))
+        return np.concatenate(parts) if x.factors else parts[0]
+
+    def _dense_products(self, columns: Array, values: Array) -> Array:
         if 0 < len(columns) * len(values) < 50:  # too few to repay a sparse product
             return np.array([self.total(0, values * column) for column in columns])
         (p, n), groups = columns.shape, len(self.starts[0])

@@ -173,8 +173,7 @@ class RowLikelihood(ABC):
     def layout(self, designs: dict[str, Design]) -> list[tuple[Design, slice]]:
         """Each predictor's design, constant by default, and its place in theta."""
         ones = Constant.over(self.y)
-        others = [designs.get(name, ones).written_out() for name in self.predictors[1:]]
-        chosen = [designs["mean"], *others]
+        chosen = [designs.get(name, ones) for name in self.predictors]
         return list(zip(chosen, spans(design.width for design in chosen), strict=True))
 
     def shifted(self, eta: Array) -> Array:
