@@ -37,12 +37,12 @@ class Jackknife(Calibration):
     @classmethod
     def of(cls, fit: "Fit", df: float) -> "Jackknife":
         """For a fit with clusters."""
-        d, weight = fit.model.derivatives(fit.theta), {}
+        d = fit.model.derivatives(fit.theta)
         alone = len(fit.covariance.information) == fit.model.location
         if alone and d.expected is not None:
-            weight[0, 0] = d.expected
+            d.weight[0, 0] = d.expected
         model, information = fit.covariance.reduced
-        others = Omissions(model, information, clusters(fit), d.weight | weight)
+        others = Omissions(model, information, clusters(fit), d.weight)
         steps = others.steps(d.score)
         covariance = replace(fit.covariance, square=steps.T @ steps)
         return cls(covariance, df, fit.theta, steps, others.blind_spots())
