@@ -234,3 +234,55 @@ def test_limits_for_amounts_do_not_depend_on_their_unit(last):
         fit = gt.glm("y ~ g", data, "poisson", dispersion="pearson")
         tables.append([*fit.compare("g", ratio=True).upper, fit.drop1().pvalue["g"]])
     assert tables[1] == approx(tables[0], 1e-5) and tables[2] == approx(tables[0], 1e-5)
+
+
+def sites(empty, family="poisson"):
+    """Two arms in eight sites with events, and in some more without."""
+    rng, site = np.random.default_rng(2), np.arange(8 * (8 + empty)) // 8
+    data = pd.DataFrame({"site": site, "t": np.arange(len(site)) % 2})
+    y = rng.binomial(1 if family == "binomial" else 4, 0.3 + 0.3 * data.t[:64])
+    return data.assign(y=np.pad(y, (0, 8 * empty)))
+
+
+@pytest.mark.parametrize("cluster", [None, "site"])
+def test_empty_strata_do_not_weaken_a_ratio_of_another_variable(cluster):
+    fit = gt.glm("y ~ t + C(site)", sites(40), "poisson", cluster=cluster)
+    expected = fit.coefficients(exponentiate=True).loc["t"]
+    assert fit.compare("t", ratio=True).iloc[0].to_numpy() == approx(expected)
+
+
+def test_empty_strata_only_dilute_the_means_of_another_variable():
+    some, none = (gt.glm("y ~ t + C(site)", sites(k), "poisson") for k in (40, 0))
+    assert 6 * some.means("t").to_numpy() == approx(none.means("t").to_numpy())
+    assert some.means("site").upper.min() > 0.1
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_an_empty_level_cancels_from_an_odds_ratio(backwards):
+    data = sites(1, "binomial").eval("arm = t + 2 * (site == 0)")
+    data.loc[data.arm > 1, ["arm", "y"]] = 2, 0
+    data.loc[0:7, "site"] = 1
+    data["site"] *= -1 if backwards else 1
+    fit = gt.glm("y ~ C(arm) + C(site)", data, "binomial")
+    table = fit.compare("arm", scale="link")
+    assert table.estimate.tolist() == approx([fit.params.iloc[1], -np.inf, -np.inf])
+    assert table.se.iloc[0] == approx(fit.bse.iloc[1])
+
+
+def test_a_separated_ordinal_fit_by_reml_has_a_likelihood():
+    data = gt.datasets.load("judged_wine")
+    data["top"] = 1.0 * ((data.rating == 5) & (data.index % 2 == 0))
+    fits = [
+        gt.hglm(f"rating ~ {terms} + (1|judge)", rows, "ordinal", method="reml")
+        for terms, rows in [("temp + top", data), ("temp", data[data.top == 0])]
+    ]
+    assert fits[0].llf == approx(fits[1].llf, abs=1e-3)
+
+
+def test_a_clustered_test_of_separated_strata_is_left_open():
+    data = sites(6, "binomial").eval("x = (site % 3) / 7")
+    data.loc[data.site < 3, "y"] = 1
+    fit = gt.glm(
+        "y ~ x + C(site)", data.eval("u = site % 2"), "binomial", cluster="site"
+    )
+    assert fit.drop1().pvalue.isna().all()

@@ -288,3 +288,10 @@ def test_a_zero_formula_gets_one_test_however_it_is_coded():
     )
     with pytest.raises(gt.DataError, match="smaller model first"):
         gt.lr_test(raw, small)
+
+
+def test_a_new_slope_beside_gamma_effects_says_what_to_refit():
+    data = study(POISSON)
+    fits = (gt.hglm(f"y ~ x + ({z}|a)", data, "poisson") for z in ("1", "x"))
+    with pytest.raises(gt.DataError, match='Refit the first with random="normal"'):
+        gt.lr_test(*fits)

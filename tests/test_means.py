@@ -252,3 +252,9 @@ def test_an_exposure_in_the_dispersion_formula_still_moves_the_mean():
     limits = ["lower", "upper"]  # and the difference is the first mean again
     expected = fit.means("e")[limits].iloc[0].tolist()
     assert fit.compare("e")[limits].iloc[0].tolist() == approx(expected, rel=1e-3)
+
+
+def test_population_means_are_not_labelled_as_a_groups_own():
+    fit = gt.hglm("Reaction ~ Days + (Days|Subject)", load("sleepstudy"))
+    with pytest.raises(gt.DataError, match="'Subject'.*predict_interval"):
+        fit.means("Days", by="Subject")

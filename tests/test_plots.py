@@ -311,6 +311,15 @@ def test_calibration_of_new_rows(ax):
     np.testing.assert_allclose(bars(ax)[:, :, 1].T, limits)
 
 
+def test_calibration_does_not_sort_rows_by_their_own_groups_effects(ax):
+    rng, g = np.random.default_rng(0), np.arange(3000) // 3
+    x = rng.normal(size=3000)
+    y = x + rng.normal(0, 2, 1000)[g] + rng.logistic(size=3000) > 1
+    fit = gt.hglm("y ~ x + (1|g)", {"x": x, "y": y, "g": g}, "binomial")
+    predicted, observed = dots(plots.calibration(fit, bins=4, ax=ax)).T
+    np.testing.assert_allclose(predicted, observed, atol=0.04)
+
+
 def test_calibration_counts_trials(ax):
     fit = mice()
     plots.calibration(fit, bins=1, ax=ax)

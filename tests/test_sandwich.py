@@ -298,12 +298,14 @@ def test_a_level_of_very_few_rows_has_limits_that_cover(family, kind):
     assert fit.tvalues["Intercept"] == approx((fit.params / fit.bse)["Intercept"])
 
 
-def test_a_multinomial_jackknife_is_near_that_of_refits():
+def test_a_multinomial_jackknife_is_one_newton_step_without_each_cluster():
     data = study(POISSON, (20, 2, 10)).eval("y = y % 3")
     fit = gt.glm("y ~ x", data, "multinomial", cluster="a")
-    refits = (gt.glm("y ~ x", data[data.a != a], "multinomial") for a in range(20))
-    errors = np.sqrt(sum((other.params - fit.params) ** 2 for other in refits))
-    assert (fit.params / fit.tvalues).to_numpy() == approx(errors.to_numpy(), rel=0.01)
+    beta = fit.params.to_numpy()
+    others = (smf.mnlogit("y ~ x", data[data.a != a]) for a in range(20))
+    steps = [np.linalg.solve(x.hessian(beta), x.score(beta)) for x in others]
+    errors = (fit.params / fit.tvalues).to_numpy()
+    assert errors == approx(np.hypot.reduce(steps), rel=3e-5)  # of conjugate gradients
 
 
 def test_a_multinomial_leverage_above_one_does_not_swamp_hc3():

@@ -29,14 +29,15 @@ class Separation:
     free: Array  # marks a coefficient for each direction: holding them stops all
     rows: Any  # marks the separated ones; False for categories, which have comparisons
 
-    def _towards(self, change: Any) -> Array:
+    def towards(self, change: Any) -> Array:
+        """-inf, inf or 0, for quantities that have this change in each direction."""
         moved = np.asarray(abs(change).sum(axis=1)) > 0
         return np.where(moved, np.copysign(np.inf, change @ self.inside), 0.0)
 
     @property
     def limits(self) -> Array:
         """For each coefficient, -inf or inf if it has no estimate; otherwise 0."""
-        return self._towards(self.null)
+        return self.towards(self.null)
 
     def unbounded(self, j: int, side: int) -> bool:
         """Whether coefficient j can go to side * inf at no cost in likelihood."""
@@ -51,7 +52,7 @@ class Separation:
 
     def drift(self, matrix: ModelMatrix) -> Array:
         """For new rows: -inf or inf where the predictor has no estimate; else 0."""
-        return self._towards(matrix.along(self.null))
+        return self.towards(matrix.along(self.null))
 
 
 def separated_rows(basis: Basis, signs: Array, theta: Array) -> Separation | None:

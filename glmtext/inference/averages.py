@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from glmtext.algebra.matrix import ModelMatrix
 from glmtext.arrays import Array
 from glmtext.data.columns import column, dated, labels
 from glmtext.data.diagnoses import warn_of_labels
@@ -29,6 +30,16 @@ class Averages(NamedTuple):
     estimate: Array
     rows: Array  # its derivatives in theta
     vague: Array  # whether most of its rows are at an end, and no event is allowed for
+    stopped: Array  # the estimate, with infinite coefficients where the fit stopped
+    ends: Array  # how its mean predictor changes in each infinite direction
+    settled: bool  # whether the grid leaves the separated rows as they were
+
+    def gaps(self, fit: "Fit", a: Array, b: Array) -> Array:
+        """Cells b less cells a on the link scale, where infinite parts may cancel."""
+        change = self.ends[b] - self.ends[a]
+        change[np.isclose(self.ends[b], self.ends[a], 1e-9, 0)] = 0
+        drift = fit.estimate.separations["mean"].towards(change) if change.size else 0
+        return self.stopped[b] - self.stopped[a] + drift
 
     def through(self, link: Link) -> tuple[Array, Array]:
         """The estimates and their derivatives, on the scale of a link."""
@@ -74,6 +85,11 @@ def grid(
             f"{variable!r} is not in the formula for the mean, so it cannot change "
             "these averages. For its effect, see coefficients(part)."
         )
+    if any(term.groups == (by,) for term in fit.terms) and by not in used:
+        raise DataError(
+            f"These are means of the population, so by= cannot name the groups {by!r}. "
+            "For a group's own mean, give its rows to predict_interval."
+        )
     if by == variable:
         raise DataError(f"by= must name a column other than {variable!r}.")
     given = values if isinstance(values, dict) else {variable: values}
@@ -90,7 +106,8 @@ def grid(
         keys[fit.rows.response] = list(fit.rows.levels[-count:])
     keys[variable] = _levels(fit, variable, given.get(variable))
     weights = product(fit.rows.trials, fit.rows.frequency) * np.ones(len(data))
-    tables = []
+    tables, usual = [], _ends(fit, fit.basis.matrix, weights / weights.sum())
+    size = 3 + len(fit.theta)
     for level in keys.get(by, [None]):
         frame, share = data.assign(**{by: level} if by in used else {}), weights
         if by and by not in used:
@@ -100,7 +117,7 @@ def grid(
                 present = listed(strata.remove_unused_categories().categories)
                 raise DataError(f"Column {by!r} has no {shown(level)}, only {present}.")
             frame, share = data[chosen], weights[chosen]
-        tables.append(np.full((count, len(keys[variable]), 2 + len(fit.theta)), np.nan))
+        tables.append(np.full((count, len(keys[variable]), size + len(usual)), np.nan))
         for j, value in enumerate(keys[variable]):
             target = Target.of(fit, frame.assign(**{variable: value}), population=True)
             if len(target.rows) == len(frame):
@@ -111,8 +128,18 @@ def grid(
     if scale == "response" and fit.likelihood.family.discrete and on_edge:
         for end in fit.likelihood.family.mean_space:  # which the fit only approaches
             estimate[np.abs(estimate - end) < NIL * min(np.nanmax(estimate), 1)] = end
-    vague = (table[:, 1].round(9) > 0.5) & (fit.with_one_event is None)
-    return Averages(flattened(index), estimate, table[:, 2:], vague)
+    rows, ends = table[:, 3:size], table[:, size:]
+    settled = bool(ends.size and np.allclose(ends, usual, 1e-9, 0))
+    settled = settled and not fit.at_wall.any()
+    vague = (table[:, 1].round(9) > 0.5) & (not settled and not fit.with_one_event)
+    return Averages(flattened(index), estimate, rows, vague, table[:, 2], ends, settled)
+
+
+def _ends(fit: "Fit", matrix: ModelMatrix, share: Array) -> Array:
+    """The average change of the rows' predictors in each infinite direction."""
+    separation = fit.estimate.separations.get("mean")
+    plain = not fit.likelihood.categories
+    return share @ matrix.along(separation.null) if separation and plain else share[:0]
 
 
 def flattened(index: pd.MultiIndex) -> pd.Index:
@@ -121,15 +148,17 @@ def flattened(index: pd.MultiIndex) -> pd.Index:
 
 
 def _averages(target: Target, share: Array, scale: str) -> Iterator[list[Any]]:
-    """For each mean of a row: its average, the share at an end, and derivatives."""
-    model, size = target.model, len(target.fit.theta)
+    """For each mean of a row: estimate, share at an end, stopped, rows and ends."""
+    model, theta = target.model, target.fit.theta
+    ends, size = _ends(target.fit, target.matrix, share), len(theta)
     if scale == "link":
         for j in range(model.copies):
             gradient = np.pad(model.score([0] * j + [share]), (0, size - model.width))
-            yield [share @ model.likelihood.shifted(target.predictors[j]), 0, *gradient]
+            eta = model.likelihood.shifted(model.predictors(theta)[j])
+            yield [share @ (eta + target.drift), 0, share @ eta, *gradient, *ends]
         return
     for case in target.cases():
         mean, slopes = case.expected()
         gradient = case.model.score([np.nan_to_num(slope) * share for slope in slopes])
-        at_end = np.sum(share * case.unbounded)
-        yield [share @ mean, at_end, *gradient, *case.by_dispersions() @ share]
+        mean, at_end = share @ mean, np.sum(share * case.unbounded)
+        yield [mean, at_end, mean, *gradient, *case.by_dispersions() @ share, *ends]

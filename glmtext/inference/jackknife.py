@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.linalg import eigvalsh
 
 from glmtext.algebra.design import Factor
 from glmtext.algebra.gram import Gram
@@ -65,7 +64,7 @@ class Jackknife(Calibration):
         own = self.covariance.along(rows).toarray()
         steps, spots = self.steps @ own.T, self.blind_spots @ own.T
         unseen = 0 if self.covariance.axes is None else model - own @ own.T
-        if eigvalsh(unseen + spots.T @ spots, model)[-1] > MOST_UNSEEN:
+        if not Gram(MOST_UNSEEN * model - unseen - spots.T @ spots).is_positive():
             warn(ONE_CLUSTER)
             return 0 * model, self.df
         if len(rows) == 1:

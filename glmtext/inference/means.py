@@ -77,7 +77,8 @@ def means(
         A dict from column to values can give those of `by` too.
     by
         A second column, which is set to each of its levels too. If it is not in the
-        model, the average is over the rows that have that level.
+        model, the average is over the rows that have that level. It cannot be the
+        groups of a random term.
     scale
         ``"link"`` averages the linear predictor, which leaves out any zero part.
 
@@ -89,7 +90,7 @@ def means(
     {'A': 0.31, 'B': 0.68, 'C': 0.39, 'D': 0.53}
     """
     averages = cache(lambda fit: grid(fit, variable, by, values, scale))
-    (index, estimate, rows, _), link = averages(fit), _to_the_line(fit, scale)
+    (index, estimate, rows, *_), link = averages(fit), _to_the_line(fit, scale)
 
     def table(fit: "Fit") -> Table:
         centre, gradient = averages(fit).through(link)
@@ -98,7 +99,7 @@ def means(
             lengthen(found, *fit.calibration.skew(gradient, level))
         return left_open(found, averages(fit).vague)
 
-    found = cautious(table, fit, for_averages(fit, scale))
+    found = cautious(table, fit, for_averages(fit, scale, averages(fit).settled))
     se = np.sqrt(fit.covariance.variances(rows))
     se = np.where(np.isfinite(found["estimate"]), se, found["se"])
     limits = {side: link.inverse(found[side]) for side in ("lower", "upper")}
@@ -156,12 +157,13 @@ def compare(
     tested = links.identity if direct else links.log if ratio else link
 
     def gaps(fit: "Fit") -> Table:
-        _, estimate, rows, vague = averages(fit)
+        _, estimate, rows, vague, *_ = averages(fit)
         vague = vague | np.isinf(link.link(estimate))
         eta, slopes = averages(fit).through(tested)
         change = slopes[b] - slopes[a]
         errors = errors_of(fit, change) if direct else None
-        found = wald(fit, eta[b] - eta[a], change, level, errors)
+        gap = averages(fit).gaps(fit, a, b) if scale == "link" else eta[b] - eta[a]
+        found = wald(fit, gap, change, level, errors)
         if adjust:
             allow_for_all(found, adjust, k, level)
         if not (ratio or tested is links.identity):
@@ -170,7 +172,7 @@ def compare(
             found["se"] = np.sqrt(fit.covariance.variances(rows[b] - rows[a]))
         return found if direct else left_open(found, vague[a] | vague[b])
 
-    found = cautious(gaps, fit, for_averages(fit, scale))
+    found = cautious(gaps, fit, for_averages(fit, scale, averages(fit).settled))
     outer = [index.get_level_values(j)[a] for j in range(index.nlevels - 1)]
     pairs = names[b].map(str) + (" / " if ratio else " - ") + names[a].map(str)
     index = pd.MultiIndex.from_arrays([*outer, pairs], names=index.names)

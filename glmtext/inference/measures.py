@@ -84,8 +84,8 @@ def llf(fit: "Fit") -> float:
     """The full log-likelihood, maximised over any dispersion; for REML, restricted."""
     if fit.regression.method != "reml" or fit.estimate.restricted is None:
         return fit.marginal_llf
-    basis, separation = fit.basis, fit.mean_part.separation
-    finite = basis.kept & ~separation.free if separation else basis.kept
+    basis, separation, kept = fit.basis, fit.mean_part.separation, fit.basis.kept
+    finite = kept & ~separation.free[: len(kept)] if separation else kept
     jacobian = basis.contrasts.toarray()[np.ix_(finite, basis.on_design(finite))]
     units = np.linalg.slogdet(jacobian).logabsdet  # those of the formula's coefficients
     return _llf(fit, fit.estimate.restricted.deviance) + float(units)

@@ -148,6 +148,9 @@ def lr_test(smaller: Any, larger: Any) -> Test:
     if reason := _obstacle(small, large, shift) or (None if df > 0 else counts):
         swapped = df < 0 and not _obstacle(large, small, -shift)
         advice = "Give the smaller model first" if swapped else "Compare their aic"
+        normal = [v._replace(law="normal") for v in small.variations]
+        if reason and not _obstacle(small._replace(variations=normal), large, shift):
+            advice = 'Refit the first with random="normal"'
         raise DataError(
             f"The first model is not nested in the second: {reason}. {advice}."
         )

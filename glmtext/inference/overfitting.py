@@ -59,7 +59,14 @@ def for_coefficients(fit: "Fit") -> "Fit | None":
     return off_the_wall(fit) or (fit.shrunk if fit.basis.rank >= MANY else None)
 
 
-def for_averages(fit: "Fit", scale: str) -> "Fit | None":
-    """Fitted risks that are too near 0 and 1 understate the error of their average."""
+def for_averages(fit: "Fit", scale: str, settled: bool) -> "Fit | None":
+    """Fitted risks that are too near 0 and 1 understate the error of their average.
+
+    Separated rows that are `settled` are only some of those in each average. If all
+    lie at one end, an event for each empty stratum would swamp the real ones.
+    """
     curved = scale == "response"
-    return fit.with_one_event or (fit.shrunk if curved else for_coefficients(fit))
+    spared = settled and not (curved and np.ptp(fit.rows.y[fit.estimate.separated]))
+    if not spared and fit.with_one_event:
+        return fit.with_one_event
+    return fit.shrunk if curved else for_coefficients(fit)

@@ -11,6 +11,7 @@ from scipy.special import betaincinv
 
 from glmtext.arrays import Array
 from glmtext.data.columns import headers
+from glmtext.inference.target import Target
 from glmtext.messages import check_level
 from glmtext.plots.canvas import axes, name_ticks, plain, scatter
 from glmtext.plots.observations import regression_fit, simulated_points, slice_means
@@ -121,6 +122,7 @@ def calibration(
     ----------
     new
         Rows with their responses. By default the fitted rows, which flatter a model.
+        These get the population's risks, since a group's effect is fitted to them.
 
     Examples
     --------
@@ -132,14 +134,15 @@ def calibration(
     """
     if regression_fit(fit).family.support != "proportion" or fit.likelihood.categories:
         raise ValueError("This plot needs a fit to a binary or binomial response.")
-    rows = fit.rows
-    if new is not None:
-        roles = {role: k for role, k in rows.roles.items() if k in headers(new)}
+    if new is None:
+        rows, chance = fit.rows, Target.of(fit, fit.data, population=True).expected()[0]
+    else:
+        roles = {role: k for role, k in fit.rows.roles.items() if k in headers(new)}
         response = replace(fit.formula, covariates=(), labels=())
         rows = response.read(new, "proportion", whole=not fit.quasi, **roles)
         if rows.levels != fit.rows.levels:
             raise ValueError(f"The new response must have levels {fit.rows.levels}.")
-    chance = fit.predict(new).to_numpy()[slice(None) if new is None else rows.kept]
+        chance = fit.predict(new).to_numpy()[rows.kept]
     x, y, n = slice_means(chance, rows.y, rows.precision * rows.repeats, bins)
     lower, upper = betaincinv(n * y + 0.5, n * (1 - y) + 0.5, [[0.025], [0.975]])
     ax = axes(ax, "Predicted probability", "Observed share")
