@@ -16,7 +16,7 @@ Unseen = tuple[Law, float, Array]
 def discretised(law: Law, phi: float) -> tuple[Array, Array]:
     """Nodes and probabilities that stand for a law, however long its tails."""
     mode = law.tilt * np.log1p([phi])
-    z, log_weight = rule(601)
+    z, log_weight = rule(601, 400)
     v = mode + z * np.sqrt(phi / law.curvature(mode))
     mass = np.exp(log_weight + law.log_density(v, phi))
     return v[mass > 1e-22 * mass.max()], mass[mass > 1e-22 * mass.max()] / mass.sum()

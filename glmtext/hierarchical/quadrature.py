@@ -10,7 +10,7 @@ skewed or has a long tail, the trapezium rule takes over, after the substitution
 z = 2 sinh(t / 2), which makes even exponential tails die quickly in t.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache, reduce
 from typing import Any, NamedTuple
 
@@ -29,8 +29,11 @@ from glmtext.messages import ConvergenceError
 #: The rules, in the order that they are tried. The last is never affordable.
 SIZES: Any = (5, 7, 9, 12, 16, 22, 30, 40, 61, 101, 171, 301, 601, 1201, 2401, np.inf)
 GAUSS = 40  # the largest that is Gauss and Hermite's
+FEW = 9  # nodes enough for one layer, while the rule of another is judged
 CACHE = 60_000  # nodes times rows that stay in the processor's cache
 MOST = 3e7  # and that fit in memory
+
+Sizes = Sequence[int]  # of the rule for each layer
 
 
 @cache
@@ -41,12 +44,12 @@ def normal_rule(size: int) -> tuple[Array, Array]:
 
 
 @lru_cache(64)
-def rule(size: int, reach: float = 400) -> tuple[Array, Array]:
-    """Nodes z and log weights, for an integrand that has died out by |z| = `reach`."""
-    if size <= GAUSS:
+def rule(size: int, reach: float | None = None) -> tuple[Array, Array]:
+    """Nodes z and log weights: Gauss's, or else the trapezium rule's out to `reach`."""
+    if reach is None:
         z, chance = normal_rule(size)
         return z, np.log(chance * np.sqrt(2 * np.pi)) + z**2 / 2
-    end = 2 * np.arcsinh(min(reach, 400) / 2)
+    end = 2 * np.arcsinh(reach / 2)
     t, step = np.linspace(-end, end, size, retstep=True)
     return 2 * np.sinh(t / 2), np.log(step * np.cosh(t / 2))
 
@@ -143,13 +146,19 @@ class Integrand:
         self.predictors[0] = self.predictors[0] + self.z.predictor(self.v)
 
     def _rule(self, k: int, size: int, sd: Array) -> tuple[Array, Array]:
-        """For layer k. A normal law leaves nothing beyond eight of its deviations."""
-        if size <= GAUSS or self.prior.laws[self.order[k]] is not laws.normal:
-            return rule(size)
-        modes, phi = self.v[self.branch.levels[k]], self.prior.phi[self.order[k]]
-        return rule(size, np.max((np.abs(modes) + 8 * np.sqrt(phi)) / sd))
+        """For layer k. A normal law leaves nothing beyond eight of its deviations.
 
-    def _lay(self, sizes: list[int]) -> tuple[list[list[Array]], list[Array], Array]:
+        The others have tails as long as exp(-|v| / 2 phi). The beta law has two of
+        them, and soon gains nothing from Gauss's rule.
+        """
+        law, phi = self.prior.laws[self.order[k]], self.prior.phi[self.order[k]]
+        if size <= (16 if law is laws.beta else GAUSS):
+            return rule(size)
+        far = 8 * np.sqrt(phi / law.weight) + 30 * phi * (law is not laws.normal)
+        modes = self.v[self.branch.levels[k]]
+        return rule(size, min(np.max((np.abs(modes) + far) / sd), 400))
+
+    def _lay(self, sizes: Sizes) -> tuple[list[list[Array]], list[Array], Array]:
         """From the top layer down: the nodes, their log weights, and each row's eta."""
         branch = self.branch
         shifts: list[Array] = []  # from the mode: of this layer, then those above
@@ -176,7 +185,7 @@ class Integrand:
             eta = eta + reduce(np.add, intercepts).take(branch.up[0], axis=1)
         return nodes[::-1], weights[::-1], eta
 
-    def __call__(self, sizes: list[int], full: bool = False) -> Posterior:
+    def __call__(self, sizes: Sizes, full: bool = False) -> Posterior:
         """Integrate from the rows up, with this many nodes in each layer."""
         branch, (nodes, weights, eta) = self.branch, self._lay(sizes)
         rows = self.model.likelihood(eta, *self.predictors[1:], full=full)
@@ -194,19 +203,22 @@ class Integrand:
         return Posterior(logs[0], nodes, chances, rows)
 
     def refined(self, sizes: list[int], tolerance: float) -> list[int]:
-        """Enlarge each layer's rule until the next one hardly changes the result."""
-        logs, rows = self(sizes).logs, self.model.likelihood
+        """Enlarge each layer's rule until the next one hardly changes the result.
+
+        The other layers' errors are common to both, so those need only a few nodes.
+        """
+        logs, rows = cache(lambda *own: self(own).logs), self.model.likelihood
         events = np.sum(rows.precision * np.abs(rows.y)) * rows.family.discrete
-        blur = 1e-12 * np.abs(logs).sum() + 1e-15 * events  # rounding error
         for k in range(len(sizes)):
+            few = [min(size, FEW) for size in sizes]
             for size in SIZES[SIZES.index(sizes[k]) + 1 :]:
-                finer = [*sizes[:k], size, *sizes[k + 1 :]]
-                nodes = np.prod(finer, dtype=float)
+                nodes = np.prod(sizes, dtype=float) * size / sizes[k]
                 if nodes * len(rows.y) > MOST:
                     raise ConvergenceError("The integral needs too many nodes.")
-                better = self(finer).logs
+                old, new = (logs(*few[:k], x, *few[k + 1 :]) for x in (sizes[k], size))
+                blur = 1e-12 * np.abs(old).sum() + 1e-15 * events  # rounding error
                 allowed = tolerance * np.clip(nodes / 1000, 1, 10) + blur
-                if np.abs(better - logs).sum() < allowed:
+                if np.abs(new - old).sum() < allowed:
                     break
-                sizes, logs = finer, better
+                sizes = [*sizes[:k], size, *sizes[k + 1 :]]
         return sizes
