@@ -226,12 +226,7 @@ class Design:
         for j, z in enumerate(other.dense):
             total[:, j] += self.transpose(weight * z)
         for factor, at in zip(other.factors, other.slices, strict=True):
-            own = factor.times(weight)
-            for row, x in zip(total, self.dense, strict=False):
-                row[at] += np.bincount(factor.codes, own * x, factor.size)
-            for coded, rows in zip(self.factors, self.slices, strict=True):
-                cells = rows.start + coded.codes, at.start + factor.codes
-                np.add.at(total, cells, coded.times(own))
+            total[:, at] = dense_array(self.by_level(factor, weight)).T
         return total
 
     def by_level(self, factor: Factor, weight: Array) -> Any:
