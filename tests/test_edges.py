@@ -248,7 +248,8 @@ def sites(empty, family="poisson"):
 def test_empty_strata_do_not_weaken_a_ratio_of_another_variable(cluster):
     fit = gt.glm("y ~ t + C(site)", sites(40), "poisson", cluster=cluster)
     expected = fit.coefficients(exponentiate=True).loc["t"]
-    assert fit.compare("t", ratio=True).iloc[0].to_numpy() == approx(expected)
+    ratio = fit.compare("t", scale="link" if cluster else "response", ratio=True)
+    assert ratio.iloc[0].to_numpy() == approx(expected)
 
 
 def test_empty_strata_only_dilute_the_means_of_another_variable():

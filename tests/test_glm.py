@@ -163,3 +163,10 @@ def test_many_rows_start_from_a_sample_and_reach_the_maximum():
         formulaic.model_matrix("x + g", data)
     )
     assert score == approx(0, abs=1e-6)
+
+
+def test_quantile_residuals_do_not_reuse_the_numbers_that_made_the_data():
+    rng = np.random.default_rng(0)
+    x = rng.random(2000)
+    fit = gt.glm("y ~ x", {"x": x, "y": rng.random(2000) < 0.3}, "binomial")
+    assert abs(np.corrcoef(x, fit.residuals("quantile"))[0, 1]) < 0.07

@@ -365,3 +365,15 @@ def test_a_corner_of_zeros_among_many_covariates_is_passed_over():
     options = {"zeros": "inflated", "zero_formula": terms}
     fit = gt.glm("y" + terms, data, "negative_binomial", **options)
     assert fit.coefficients("zero").estimate["x1"] == approx(1, abs=0.2)
+
+
+def test_a_weak_inflation_of_overdispersed_counts_converges():
+    rng = np.random.default_rng(24)
+    x = rng.poisson(1.5, 3000)
+    y = rng.poisson(rng.gamma(0.45, np.exp(0.2 * x - 1.5) / 0.45))
+    data = {"x": x, "y": y * (rng.random(3000) > stats.logistic.cdf(-1 - 0.5 * x))}
+    plain = gt.glm("y ~ x", data, "negative_binomial")
+    fit = gt.glm(
+        "y ~ x", data, "negative_binomial", zeros="inflated", zero_formula="~x"
+    )
+    assert fit.llf > plain.llf + 0.01

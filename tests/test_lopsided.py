@@ -203,3 +203,27 @@ def test_a_few_extreme_rows_do_not_make_an_overdispersion_significant():
     finite = table[np.isfinite(table.estimate)]
     assert np.sum(table.pvalue < 0.05) <= 3 and 20 < len(finite) < 55
     assert finite.se.max() < 1e4
+
+
+def test_truncated_counts_on_the_ridge_of_a_large_overdispersion():
+    rng, alpha = np.random.default_rng(800), 8
+    x = rng.normal(size=800)
+    law = stats.nbinom(1 / alpha, 1 / (1 + alpha * np.exp(0.3 * x - 2.5)))
+    covered, widths = [], []
+    for _ in range(80):
+        y = np.maximum(law.isf(rng.random(800) * law.sf(0)), 1)
+        fit = gt.glm("y ~ x", {"x": x, "y": y}, "negative_binomial", zeros="truncated")
+        lower, upper = fit.conf_int().loc["Intercept"]
+        covered.append(lower < -2.5 < upper)
+        mean = fit.predict_interval({"x": [0]}).iloc[0]
+        widths.append((mean.upper - mean.lower) / mean.se)
+    assert np.mean(covered) > 0.93
+    assert max(widths) < 1.2 * 2 * 1.96
+
+
+def test_a_student_band_is_narrowest_near_the_data():
+    x = np.linspace(-1, 1, 30)
+    y = x + np.random.default_rng(1).standard_t(1.5, 30)
+    fit = gt.glm("y ~ x", {"x": x, "y": y}, "student_t")
+    band = fit.predict_interval({"x": [0, 1, 2, 20]}, kind="observation")
+    assert np.diff(band.upper - band.lower).min() > -1e-9

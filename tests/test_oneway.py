@@ -392,3 +392,9 @@ def test_limits_for_a_mean_count_are_those_of_its_profile():
     assert "mean" in str(fit).split("groups ")[0].split("icc")[1]
     poisson = fit_to(data, "poisson")
     assert poisson.mean_interval() == pytest.approx(tuple(poisson.conf_int().loc["m"]))
+
+
+def test_a_lopsided_profile_is_shown_at_its_estimate():
+    data = {"g": np.arange(12) // 4, "y": [1, 0, 2, 1, 9, 12, 8, 7, 4, 2, 3, 5]}
+    profile = gt.oneway("y", data, family="poisson", group="g").profile("gamma")
+    assert profile.min() < 1e-6 and profile.index.is_monotonic_increasing

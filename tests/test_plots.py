@@ -320,6 +320,29 @@ def test_calibration_does_not_sort_rows_by_their_own_groups_effects(ax):
     np.testing.assert_allclose(predicted, observed, atol=0.04)
 
 
+def test_a_correct_mixed_model_has_no_trend_in_its_residuals(ax):
+    rng, g = np.random.default_rng(0), np.arange(6000) // 3
+    x = rng.normal(0, 0.5, 6000)
+    y = rng.normal(x + rng.normal(size=2000)[g])
+    plots.residuals(gt.hglm("y ~ x + (1|g)", {"x": x, "y": y, "g": g}), ax=ax)
+    assert np.abs(ax.lines[-1].get_ydata()).max() < 0.15
+
+
+def test_correct_small_counts_have_no_trend_in_their_spread(ax):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    data = {"x": x, "y": rng.poisson(np.exp(0.8 * x - 1.5))}
+    plots.spread(gt.glm("y ~ x", data, "poisson"), ax=ax)
+    np.testing.assert_allclose(ax.lines[-1].get_ydata(), 1, atol=0.2)
+
+
+def test_a_band_for_observations_names_its_exposure(ax):
+    data = {"x": [1, 2, 3], "t": [1, 10 / 3, 9], "y": [1, 5, 9]}
+    fit = gt.glm("y ~ x", data, "poisson", exposure="t")
+    plots.fitted_curve(fit, "x", kind="observation", ax=ax)
+    assert ax.get_legend().get_texts()[0].get_text() == "t = 3.333"
+
+
 def test_calibration_counts_trials(ax):
     fit = mice()
     plots.calibration(fit, bins=1, ax=ax)
@@ -331,7 +354,7 @@ def test_calibration_counts_trials(ax):
 def test_diagnostics_of_an_ordinal_fit(model, more, ax):
     fit = model(f"rating ~ temp {more}", load("judged_wine"), "ordinal")
     panels, quantile = plots.diagnostics(fit).ravel(), fit.residuals("quantile")
-    mean = fit.fittedvalues @ np.arange(1, 6)
+    mean = fit.predict(fit.data[["temp"]]) @ np.arange(1, 6)
     np.testing.assert_allclose(dots(panels[0]).T, [mean, quantile])
     np.testing.assert_allclose(dots(panels[1])[:, 1], np.sort(quantile))
     np.testing.assert_allclose(dots(panels[2])[:, 1], quantile.abs())

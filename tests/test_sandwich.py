@@ -401,3 +401,26 @@ def test_lr_test_never_drops_the_clusters():
         gt.lr_test(known, gt.glm("y ~ x", data, dispersion=1))
     with pytest.raises(gt.DataError, match="cluster too"):
         gt.lr_test(known, gt.glm("y ~ x", data, dispersion=1, cov_type="HC0"))
+
+
+def test_a_noisy_level_does_not_hide_a_difference_between_the_others():
+    rng, f = np.random.default_rng(0), np.arange(90) % 3
+    y = rng.normal(2 * (f == 1), np.where(f == 2, 20, 1))
+    fit = gt.glm("y ~ C(f)", {"y": y, "f": f}, cov_type="HC3")
+    assert fit.drop1().pvalue.iloc[0] < 1e-4
+
+
+@pytest.mark.parametrize("empty", ["a", "z"])
+@pytest.mark.parametrize("options", [{"cov_type": "HC3"}, {"cluster": "g"}], ids=str)
+def test_a_factor_with_an_empty_level_has_no_wald_test(empty, options):
+    row = np.arange(83)
+    f = np.repeat([empty, "b", "c"], [3, 40, 40])
+    data = {"f": f, "x": np.cos(row), "y": 1 * (row % 5 == 4), "g": row % 20}
+    with pytest.warns(gt.DataWarning, match="separated"):
+        pvalues = gt.glm("y ~ f + x", data, "poisson", **options).drop1().pvalue
+    assert pvalues.isna().tolist() == [True, False]
+
+
+def test_an_ordinal_level_of_one_row_is_not_known_precisely():
+    data = {"f": np.repeat([*"abc"], [100, 100, 1]), "y": [*range(5)] * 40 + [3]}
+    assert gt.glm("y ~ f", data, "ordinal", cov_type="HC0").pvalues["f[T.c]"] > 0.3

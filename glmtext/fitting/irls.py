@@ -33,8 +33,13 @@ def irls(model: Evaluate, start: Array, hold: Hold = FREE) -> Point:
         if step @ point.score <= negligible(point, count):
             return last_step(model, point, step, count)
         # Otherwise shorten the step until the deviance falls.
-        point = halve(model, point, step)
+        point = hurried(halve(model, point, step), count)
     raise ConvergenceError(NO_MAXIMUM)
+
+
+def hurried(point: Point, count: int) -> Point:
+    """Fisher's steps crawl along a flat ridge. A slow fit takes Newton's by turns."""
+    return point._replace(safe=None) if count > 2 * QUICK and count % 2 else point
 
 
 def last_step(model: Evaluate, point: Point, step: Array, count: int) -> Point:

@@ -87,9 +87,12 @@ def profile_limit(
     return float(end)
 
 
-def spanning(name: object, limits: Callable[[float], Any]) -> list[float]:
+def spanning(name: object, best: float, limits: Callable[[float], Any]) -> list[float]:
     """Values at which to show a profile that has these `limits` at each level."""
     for lower, upper in map(limits, (0.995, 0.96, 0.95)):
         if np.isfinite(upper - lower):
-            return np.linspace(lower, upper, 41).tolist()
+            values = np.linspace(lower, upper, 41)
+            if lower < best < upper:  # or a lopsided profile would seem to miss 0
+                values[1 + np.abs(values[1:-1] - best).argmin()] = best
+            return values.tolist()
     raise DataError(f"The profile of {name!r} has no end: give values=.")

@@ -79,6 +79,8 @@ def f_test(fit: "Fit", smaller: Submodel, larger: Submodel) -> tuple[Any, ...]:
         warn(f"There are too few clusters to test {df} coefficients together.")
         return df, np.nan, error_df, 1.0
     if fit.regression.robust:
+        if larger.fit.estimate.still.sum() > smaller.fit.estimate.still.sum():
+            return df, np.nan, error_df, 1.0  # Wald cannot test an infinite estimate
         tests = [_wald(x, smaller, larger) for x in (fit, for_coefficients(fit)) if x]
         return df, *max(tests, key=lambda test: f_tail(test[0], df, test[1])), 1.0
     if fit.dispersions.any():

@@ -129,9 +129,11 @@ def grid(
         for end in fit.likelihood.family.mean_space:  # which the fit only approaches
             estimate[np.abs(estimate - end) < NIL * min(np.nanmax(estimate), 1)] = end
     rows, ends = table[:, 3:size], table[:, size:]
-    settled = bool(ends.size and np.allclose(ends, usual, 1e-9, 0))
-    settled = settled and not fit.at_wall.any()
-    vague = (table[:, 1].round(9) > 0.5) & (not settled and not fit.with_one_event)
+    usual = np.append(usual, np.sum(weights * fit.estimate.separated) / weights.sum())
+    settled = np.allclose(np.c_[ends, table[:, 1]], usual, 1e-9, 0)
+    settled = bool(settled and ends.size and not fit.at_wall.any())
+    is_known = (settled and not fit.regression.robust) or fit.with_one_event
+    vague = (table[:, 1].round(9) > 0.5) & (not is_known)
     return Averages(flattened(index), estimate, rows, vague, table[:, 2], ends, settled)
 
 
@@ -155,7 +157,8 @@ def _averages(target: Target, share: Array, scale: str) -> Iterator[list[Any]]:
         for j in range(model.copies):
             gradient = np.pad(model.score([0] * j + [share]), (0, size - model.width))
             eta = model.likelihood.shifted(model.predictors(theta)[j])
-            yield [share @ (eta + target.drift), 0, share @ eta, *gradient, *ends]
+            mean, at_end = eta + target.drift, np.sum(share * np.isinf(target.drift))
+            yield [share @ mean, at_end, share @ eta, *gradient, *ends]
         return
     for case in target.cases():
         mean, slopes = case.expected()

@@ -19,6 +19,7 @@ from glmtext.hierarchical.quadrature import normal_rule
 from glmtext.inference.lopsided import variance_df
 from glmtext.inference.reference import critical_value
 from glmtext.inference.target import Target
+from glmtext.likelihoods.student_t import StudentT
 from glmtext.likelihoods.zeros import Zeros
 
 SIDES = (-1, 1)
@@ -134,8 +135,10 @@ class Band:
         error = np.where(self.infinite, np.inf, np.abs(self.slope) * self.se)
         angles, family = [np.arctan2(error, noise)], self.rows.family
         room = np.minimum(np.abs(self.mu), family.mean_space[1] - self.mu)
-        vague = error > 0.3 * room
-        if self.link is not links.identity and vague.any():
+        vague = (error > 0.3 * room) & (self.link is not links.identity)
+        if isinstance(self.rows, StudentT):  # a long tail reaches furthest on its own
+            angles += [angles[0] / 2, angles[0] / 4, 0 * angles[0]]
+        if vague.any():
             angles += [np.where(vague, angle, angles[0]) for angle in ANGLES]
         size = self.rows.precision if family.discrete else 1.0  # the law is of size Y
         limits = []

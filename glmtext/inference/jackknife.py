@@ -10,7 +10,7 @@ from glmtext.algebra.gram import Gram
 from glmtext.arrays import Array, quiet
 from glmtext.fitting.model import Model
 from glmtext.inference.calibration import Calibration, Covariance, squares
-from glmtext.inference.sandwich import Sandwich, clusters, steadied
+from glmtext.inference.sandwich import Sandwich, clusters
 from glmtext.likelihoods.base import Weights
 from glmtext.messages import warn
 
@@ -59,18 +59,28 @@ class Jackknife(Calibration):
         return np.where(blind, np.nan, np.sqrt(variances)), self.df
 
     def joint(self, rows: Array) -> tuple[Array, float]:
-        """The matrix is 0 if some part of the test rests on a single cluster."""
-        model = Covariance(self.covariance.information).matrix(rows)
+        """Few clusters give a noisy matrix, whose inverse would inflate the statistic.
+
+        So it is drawn towards a multiple of the model's own covariance, by the share
+        of their distance that is noise. The df are those of that multiple. The
+        matrix is 0 if some part of the test rests on a single cluster.
+        """
+        model, q = Covariance(self.covariance.information).matrix(rows), len(rows)
         own = self.covariance.along(rows).toarray()
         steps, spots = self.steps @ own.T, self.blind_spots @ own.T
         unseen = 0 if self.covariance.axes is None else model - own @ own.T
         if not Gram(MOST_UNSEEN * model - unseen - spots.T @ spots).is_positive():
             warn(ONE_CLUSTER)
             return 0 * model, self.df
-        if len(rows) == 1:
+        if q == 1:
             return super().joint(rows)
-        sizes = np.vecdot(steps, np.linalg.solve(model, steps.T).T)
-        return steadied(steps.T @ steps, model, sizes @ sizes, self.df)
+        standard = np.linalg.solve(np.linalg.cholesky(model), steps.T)
+        sizes = np.sum(standard**2, axis=0)
+        multiple, noise = sizes.sum() / q, sizes @ sizes
+        distance = np.sum((standard @ standard.T - multiple * np.eye(q)) ** 2)
+        share = noise / max(distance, noise)
+        matrix = (1 - share) * steps.T @ steps + share * multiple * model
+        return matrix, min(2 * sizes.sum() ** 2 / noise, self.df)
 
 
 @quiet

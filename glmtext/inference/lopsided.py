@@ -67,7 +67,7 @@ def errors_of(fit: "Fit", rows: Any = None, part: str = "mean") -> Errors:
     if isinstance(fit.likelihood, StudentT):  # whose curvature soon changes again
         most = 1 / (critical_value(0.95, df) * size)
         k = np.clip(k, -most, most)
-    return Errors(size, df, 0, k, part == "zero")
+    return Errors(size, df, 0, k, part == "zero" or fit.likelihood.positive)
 
 
 def _about_restricted(fit: "Fit", rows: Array) -> Errors:
@@ -146,6 +146,7 @@ def _is_lopsided(fit: "Fit", part: str) -> bool:
     """Whether the likelihood of this formula's coefficients flattens on one side.
 
     As the chance of a structural zero falls, it levels off at that of the plain counts.
+    So it does as the mean of truncated counts falls and their overdispersion grows.
     And where a response's weights fall as its mean rises, so does the curvature.
     Under Student's law it falls as a row of high leverage becomes an outlier.
     """
@@ -157,7 +158,8 @@ def _is_lopsided(fit: "Fit", part: str) -> bool:
     varying = additive or (rows.family in skewed and not steady)
     plain = varying and not (fit.dispersions.any() or fit.on_boundary)
     affordable = fit.model.width <= WIDEST and not fit.regression.robust
-    return affordable and (plain or isinstance(rows, StudentT))
+    ridged = rows.positive and rows.mixture
+    return affordable and (plain or ridged or isinstance(rows, StudentT))
 
 
 def _flattening(fit: "Fit", rows: Any) -> tuple[Array, Array]:

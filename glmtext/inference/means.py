@@ -99,7 +99,8 @@ def means(
             lengthen(found, *fit.calibration.skew(gradient, level))
         return left_open(found, averages(fit).vague)
 
-    found = cautious(table, fit, for_averages(fit, scale, averages(fit).settled))
+    settled = averages(fit).settled and scale == "response"
+    found = cautious(table, fit, for_averages(fit, scale, settled))
     se = np.sqrt(fit.covariance.variances(rows))
     se = np.where(np.isfinite(found["estimate"]), se, found["se"])
     limits = {side: link.inverse(found[side]) for side in ("lower", "upper")}

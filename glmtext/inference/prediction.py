@@ -33,6 +33,8 @@ def predict(fit: "Fit", new: Any = None, scale: str = "response") -> Any:
     Rows without the grouping columns of a random term ask about the population, and a
     group that was not seen is a new draw from it. Both get the population mean, which
     is not the median group's; on the link scale they get an effect of 0.
+    A group that was seen gets the mean at its estimated effect. Under the log link that
+    can lie below its posterior mean, by a tenth or more if groups hold little data.
 
     Examples
     --------

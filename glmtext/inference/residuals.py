@@ -77,7 +77,8 @@ def residuals(fit: "Fit", kind: str = "deviance", seed: Any = 0) -> Any:
     check_choice("kind", kind, ("response", "pearson", "deviance", "quantile"))
     rows = fit.likelihood
     if kind == "quantile":
-        share = np.random.default_rng(seed).random(len(rows.y))
+        (rng,) = np.random.default_rng(seed).spawn(1)  # the seed may have made the data
+        share = rng.random(len(rows.y))
         return fit.rows.series(normal_scores(tails(fit), share), kind)
     if kind == "deviance":
         sign = 1 if rows.categories else np.sign(moments(fit)[0])

@@ -77,21 +77,6 @@ def _between(information: Gram, meat: Array) -> Array:
     return information.solve(information.solve(meat).T)
 
 
-def steadied(matrix: Array, model: Array, noise: float, df: Any) -> tuple[Array, float]:
-    """A sandwich for a joint test, and its df.
-
-    The inverse of a noisy `matrix` would inflate the statistic. So it is drawn towards
-    a multiple of the `model`'s own covariance, by the share of their distance that is
-    `noise`: the sum of the fourth powers of its terms' lengths, in the model's units.
-    The df are those of that multiple.
-    """
-    ratio = np.linalg.solve(model, matrix)
-    total, multiple = ratio.trace(), ratio.trace() / len(ratio)
-    share = noise / max(np.sum(ratio * ratio.T) - total * multiple, noise)
-    matrix = (1 - share) * matrix + share * multiple * model
-    return matrix, min(2 * total**2 / noise, df)
-
-
 @dataclass(frozen=True, eq=False)
 class RowByRow(Calibration):
     """For a sandwich without clusters, in which each row has its own term."""
@@ -106,14 +91,19 @@ class RowByRow(Calibration):
 
         Where h is high, that share is given the variance that is typical of the rows.
         """
-        own, count, absorbed = fit.covariance, fit.rows.repeats, None
-        h = 0 if fit.likelihood.categories else fit.influence()["leverage"].to_numpy()
-        if np.any(high := (h > np.clip(3 * np.mean(h), *HIGH)) & ~fit.at_an_end):
-            d = fit.likelihood(*fit.predictors, full=False)
+        own, count, model = fit.covariance, fit.rows.repeats, fit.model
+        x, d = model.designs[0], model.derivatives(fit.theta)
+        if fit.likelihood.categories:
+            h, weight = x.leverage(x.gram(count)), d.weight
+        else:
             scale = count @ np.nan_to_num(d.score[0] ** 2 / d.fisher) / fit.df_resid
-            meat = fit.basis.design.square(high * h * count * d.fisher * scale)
-            meat = np.pad(meat, (0, len(own.information) - len(meat)))
-            absorbed = Sandwich(own.information, square=_between(own.information, meat))
+            h, model = fit.influence()["leverage"].to_numpy(), model.given(x)
+            weight = {(0, 0): d.fisher * scale}
+        if not np.any(high := (h > np.clip(3 * h.mean(), *HIGH)) & ~fit.at_an_end):
+            return cls(own, df, fit.theta, count, None)
+        meat = replace(model, count=high * h * count).information(weight).toarray()
+        meat = np.pad(meat, (0, len(own.information) - len(meat)))
+        absorbed = Sandwich(own.information, square=_between(own.information, meat))
         return cls(own, df, fit.theta, count, absorbed)
 
     def errors(self, rows: Any) -> tuple[Array, Any]:
@@ -123,25 +113,29 @@ class RowByRow(Calibration):
         return np.sqrt(variances + more * (more > SLIGHT * variances)), self.df
 
     def joint(self, rows: Array) -> tuple[Array, float]:
-        """It is steadied, and raised at least as HC1 is, unless that hardly matters."""
+        """The inverse of a noisy matrix inflates the statistic, as in Hotelling's test.
+
+        Its noise is the sum of the fourth powers of its terms' standardised lengths.
+        Unless that is slight, we take the Wishart law with as much, and at least HC1.
+        """
         if (q := len(rows)) == 1:
             return self.errors(rows)[0][None] ** 2, self.df
         model, information = self.covariance.reduced
         matrix: Any = sum(x.matrix(rows) for x in (self.covariance, self.absorbed) if x)
-        usual = Covariance(information).matrix(rows)
-        if not Gram(usual).is_positive():  # the test bears on infinite coefficients
-            return 0 * usual, self.df
+        if not (gram := Gram(matrix)).is_positive():
+            return 0 * matrix, self.df
         rows = written_out(rows, len(information))
-        axes = information.solve(np.linalg.solve(np.linalg.cholesky(usual), rows).T).T
+        axes = information.solve(rows.T @ np.linalg.inv(gram.eliminated.square)).T
         score, sizes = model.derivatives(self.theta).score, 0
         for axis in written_out(axes, model.width):
             parts = zip(score, model.designs, model.places, strict=False)
             sizes += sum(u * x.predictor(axis[at]) for u, x, at in parts) ** 2
         noise, n = np.sum((model.count * sizes) ** 2 / self.repeats), self.repeats.sum()
-        if not noise * q**1.5 > NOTABLE * (model.count @ sizes) ** 2:
+        if not noise > NOTABLE * q**0.5:
             return matrix, self.df
         growth = max(n / (n - len(information)) * n / model.count.sum(), 1)
-        return steadied(growth * matrix, usual, growth**2 * noise, self.df)
+        df = max(q * (q + 1) / noise - q + 1, 2)
+        return growth * matrix * (df + q - 1) / df, min(df, self.df)
 
 
 def clusters(fit: "Fit") -> Factor:

@@ -80,8 +80,15 @@ def calibration(fit: "Fit") -> Calibration:
 
 
 def _satterthwaite(fit: "Fit") -> Satterthwaite:
-    """From the restricted likelihood at its peak, and a step to each side."""
+    """From the restricted likelihood at its peak, and a step to each side.
+
+    Without zeros, a large alpha lies on a flat and curved ridge with the mean. We do
+    not move along that, since the fit's own derivatives would no longer apply.
+    """
     peak = fit.restricted_peak
+    large = np.abs(peak.state.centre.theta[fit.model.roots]) > 1.5  # alpha is over 4.5
+    if fit.likelihood.positive and large.any():
+        peak = fit.restricted(fit.theta[fit.dispersions])
     centre, precision, drift, sides, steps = peak.state
     base, k = Covariance(precision), len(steps)
     root = dispersion_errors(peak, fit.objective.strides)

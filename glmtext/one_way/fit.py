@@ -198,7 +198,9 @@ class OneWayFit:
         """
         check_choice("name", name, PARAMETERS)
         if values is None:
-            values = spanning(name, lambda level: self.conf_int(level).loc[name])
+            values = spanning(
+                name, getattr(self, name), lambda x: self.conf_int(x).loc[name]
+            )
         values, held = np.array(values, float, ndmin=1), self._held[name]
         own, (low, high) = {
             "m": (values - self._model.groups.origin, self.family.mean_space),

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from glmtext.arrays import quiet
 from glmtext.data.columns import DATES, TEXT, column, numbers
+from glmtext.inference.target import Target
 from glmtext.messages import check_level
 from glmtext.plots import observations
 from glmtext.plots.canvas import (
@@ -34,6 +36,8 @@ def residuals(
     """Plot residuals against the fitted means or a column, with their trend.
 
     The mean of an ordinal response is that of its categories' numbers, 1, 2, ...
+    With random terms they are the population's means, unless those are all equal:
+    a group's estimated effect rises with its residuals, even if the model is right.
 
     Parameters
     ----------
@@ -52,17 +56,18 @@ def residuals(
     'Quantile residual'
     """
     kind = residual_kind(fit, kind)
-    ax = axes(ax, against or "Fitted mean", f"{kind.capitalize()} residual")
+    x = column(fit.data, against) if against else _means(fit, bool(fit.terms))
+    ax = axes(ax, x.name, f"{kind.capitalize()} residual")
     ax.axhline(0, **RULE)
-    _draw(ax, fit, against, residual_points(fit, kind))
+    _draw(ax, x, residual_points(fit, kind))
     return ax
 
 
 def spread(fit: Any, *, ax: Axes | None = None) -> Axes:
     """Plot the size of the Pearson residuals against the fitted means.
 
-    A rising trend says that the variance function grows too slowly. An ordinal fit
-    shows the size of its quantile residuals.
+    The trend is their root mean square. If it rises, the variance function grows too
+    slowly. An ordinal fit shows the size of its quantile residuals.
 
     Examples
     --------
@@ -74,7 +79,7 @@ def spread(fit: Any, *, ax: Axes | None = None) -> Axes:
     kind = residual_kind(fit, None, "pearson")
     row, values, count = residual_points(fit, kind)
     ax = axes(ax, "Fitted mean", f"|{kind.capitalize()} residual|")
-    _draw(ax, fit, None, (row, np.abs(values), count))
+    _draw(ax, _means(fit), (row, np.abs(values), count), power=2)
     ax.set_ylim(0, None)
     return ax
 
@@ -207,11 +212,17 @@ def _normal_plot(ax: Axes | None, fit: Any, kind: str) -> Axes:
     return ax
 
 
-def _draw(ax: Axes, fit: Any, against: str | None, points: Points) -> None:
+@quiet
+def _means(fit: Any, population: bool = False) -> pd.Series:
+    """The fitted ones; if they would all be equal, never the population's."""
+    target = Target.of(fit, fit.data if population else None, population=population)
+    x = sum(k * case.expected()[0] for k, case in enumerate(target.cases(), 1))
+    named = pd.Series(x, name="Population mean" if population else "Fitted mean")
+    return _means(fit) if population and not np.ptp(x) else named
+
+
+def _draw(ax: Axes, x: Any, points: Points, power: int = 1) -> None:
     """The points and, if x is a number and they are enough, their means in slices."""
-    x = fit.fittedvalues if against is None else column(fit.data, against)
-    if x.ndim == 2:  # the probability of each category
-        x = x @ np.arange(1, x.shape[1] + 1)
     row, y, count = points
     if (kind := pd.api.types.infer_dtype(x)) in TEXT:
         codes, levels = pd.factorize(x, sort=True)
@@ -224,5 +235,6 @@ def _draw(ax: Axes, fit: Any, against: str | None, points: Points) -> None:
         date_ticks(ax)
     scatter(ax, x, y)
     if (n := count @ np.isfinite(x + y)) >= 24 and np.ptp(x[np.isfinite(x)]) > 0:
-        trend = observations.slice_means(x, y, count, min(int(n**0.5 / 1.5), 20))
-        ax.plot(*trend[:2], color=BLUE)
+        slices = min(int(n**0.5 / 1.5), 20)
+        across, up, _ = observations.slice_means(x, y**power, count, slices)
+        ax.plot(across, up ** (1 / power), color=BLUE)

@@ -84,6 +84,8 @@ def fitted_curve(
         table = table.add(np.log(unit / values[exposure]), axis=0)
     ax = axes(ax, x, _response_name(fit, scale, unit == 1))
     unsaid = [*_factors(fit), rows.roles.get("offset")]
+    if options.get("kind") == "observation":  # whose band depends on these too
+        unsaid += map(rows.roles.get, ("exposure", "trials", "weights"))
     levels = [f"{k} = {number(held[k])}" for k in unsaid if k in held.keys() - at]
     title = label or fill(", ".join(levels), 24)
     names = [*map(plain, rows.levels if fit.likelihood.categories else [title])]
@@ -272,7 +274,7 @@ def _typical_row(fit: Any, x: str, at: dict[str, Any]) -> dict[str, Any]:
         if isinstance(v, pd.Categorical):
             held[name] = v.categories[np.bincount(v.codes, weights).argmax()]
         else:
-            held[name] = np.quantile(v, 0.5, method="inverted_cdf", weights=weights)
+            held[name] = np.quantile(v, 0.5, method="inverted_cdf", weights=weights)[()]
     return held
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.special import betaincinv
 
-from glmtext.arrays import Array
+from glmtext.arrays import Array, quiet
 from glmtext.data.columns import headers
 from glmtext.inference.target import Target
 from glmtext.messages import check_level
@@ -109,6 +109,7 @@ def simulated_counts(
     return ax
 
 
+@quiet
 def calibration(
     fit: Any, new: Any = None, *, bins: int = 10, ax: Axes | None = None
 ) -> Axes:
