@@ -15,6 +15,7 @@ test: $(READY)
 	$(RUN) ruff check
 	$(RUN) ruff format --check
 	$(RUN) mypy
+	$(RUN) compileall -q glmtext
 	$(ONE_THREAD) $(RUN) pytest -q -n auto
 
 # The library's tests, with the oldest dependencies that pyproject.toml allows.

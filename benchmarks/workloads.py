@@ -218,6 +218,11 @@ WORKLOADS = {
         nested=True,
     ),
     "binary": _mixed("Logistic-normal", "binomial", MIXED[:1]),
+    "binary_factor": _mixed(
+        "Logistic-normal, with a fixed factor of 50 levels",
+        *("binomial", MIXED[:1]),
+        fixed=50,
+    ),
     "poisson_normal": _mixed("Poisson-normal", "poisson", MIXED[:1]),
     "poisson_gamma": _mixed(
         "Poisson-gamma, against a Poisson-normal peer",

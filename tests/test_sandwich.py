@@ -257,7 +257,7 @@ def test_two_treated_clusters_are_enough_for_limits(clusters):
     assert np.isfinite(fit.conf_int()).all(axis=None)
 
 
-@pytest.mark.parametrize(("clusters", "levels"), [(50, 20), (12, 4)])
+@pytest.mark.parametrize(("clusters", "levels"), [(50, 20), (12, 4), (80, 5)])
 def test_a_joint_test_holds_its_size_and_power_in_uneven_clusters(clusters, levels):
     rng = np.random.default_rng(4)
     g = np.repeat(np.arange(clusters), rng.integers(1, 12, clusters))
@@ -403,10 +403,11 @@ def test_lr_test_never_drops_the_clusters():
         gt.lr_test(known, gt.glm("y ~ x", data, dispersion=1, cov_type="HC0"))
 
 
-def test_a_noisy_level_does_not_hide_a_difference_between_the_others():
+@pytest.mark.parametrize("options", [{"cov_type": "HC3"}, {"cluster": "g"}], ids=str)
+def test_a_noisy_level_does_not_hide_a_difference_between_the_others(options):
     rng, f = np.random.default_rng(0), np.arange(90) % 3
     y = rng.normal(2 * (f == 1), np.where(f == 2, 20, 1))
-    fit = gt.glm("y ~ C(f)", {"y": y, "f": f}, cov_type="HC3")
+    fit = gt.glm("y ~ C(f)", {"y": y, "f": f, "g": np.arange(90) % 45}, **options)
     assert fit.drop1().pvalue.iloc[0] < 1e-4
 
 

@@ -10,7 +10,7 @@ from glmtext.algebra.gram import Gram
 from glmtext.arrays import Array, quiet
 from glmtext.fitting.model import Model
 from glmtext.inference.calibration import Calibration, Covariance, squares
-from glmtext.inference.sandwich import Sandwich, clusters
+from glmtext.inference.sandwich import Sandwich, clusters, hotelling
 from glmtext.likelihoods.base import Weights
 from glmtext.messages import warn
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from glmtext.inference.fit import Fit
 
 MOST_UNSEEN = 0.1  # of the model's variance for an estimate that is given limits
+MOST_LEVERAGE = 0.205  # of a cluster, as when each level has about five or more
 ONE_CLUSTER = (
     "Some estimates rest on a single cluster, as when that cluster has its own "
     "coefficient or is the only one treated. Clustering cannot measure their errors, "
@@ -32,6 +33,7 @@ class Jackknife(Calibration):
     covariance: Sandwich
     steps: Array
     blind_spots: Array  # errors that it cannot see, a row for each
+    others: "Omissions"
 
     @classmethod
     def of(cls, fit: "Fit", df: float) -> "Jackknife":
@@ -44,7 +46,7 @@ class Jackknife(Calibration):
         others = Omissions(model, information, clusters(fit), d.weight)
         steps = others.steps(d.score)
         covariance = replace(fit.covariance, square=steps.T @ steps)
-        return cls(covariance, df, fit.theta, steps, others.blind_spots())
+        return cls(covariance, df, fit.theta, steps, others.blind_spots(), others)
 
     def errors(self, rows: Any) -> tuple[Array, Any]:
         """NaN for a combination that rests on a single cluster."""
@@ -59,11 +61,11 @@ class Jackknife(Calibration):
         return np.where(blind, np.nan, np.sqrt(variances)), self.df
 
     def joint(self, rows: Array) -> tuple[Array, float]:
-        """Few clusters give a noisy matrix, whose inverse would inflate the statistic.
+        """Hotelling's test, if every part of it rests on several clusters.
 
-        So it is drawn towards a multiple of the model's own covariance, by the share
-        of their distance that is noise. The df are those of that multiple. The
-        matrix is 0 if some part of the test rests on a single cluster.
+        Otherwise the matrix is drawn towards a multiple of the model's own covariance,
+        by the share of their distance that is noise, and the df are that multiple's.
+        It is 0 if some part of the test rests on a single cluster.
         """
         model, q = Covariance(self.covariance.information).matrix(rows), len(rows)
         own = self.covariance.along(rows).toarray()
@@ -74,12 +76,16 @@ class Jackknife(Calibration):
             return 0 * model, self.df
         if q == 1:
             return super().joint(rows)
-        standard = np.linalg.solve(np.linalg.cholesky(model), steps.T)
+        root, matrix = np.linalg.cholesky(model), steps.T @ steps
+        if self.others.leverage(np.linalg.solve(root, own)).max() < MOST_LEVERAGE:
+            sizes = np.vecdot(steps, steps @ np.linalg.pinv(matrix, hermitian=True))
+            return hotelling(matrix, sizes @ sizes, self.df)
+        standard = np.linalg.solve(root, steps.T)
         sizes = np.sum(standard**2, axis=0)
         multiple, noise = sizes.sum() / q, sizes @ sizes
         distance = np.sum((standard @ standard.T - multiple * np.eye(q)) ** 2)
         share = noise / max(distance, noise)
-        matrix = (1 - share) * steps.T @ steps + share * multiple * model
+        matrix = (1 - share) * matrix + share * multiple * model
         return matrix, min(2 * sizes.sum() ** 2 / noise, self.df)
 
 
@@ -96,7 +102,7 @@ def raised_by_leverage(fit: "Fit", rows: Array) -> Array:
     others = Omissions(fit.model.given(design), gram, groups, {(0, 0): 1.0})
     steps, plain = others.steps(score), gram.solve(others.totals(score)).T
     covariance = Sandwich(gram, square=steps.T @ steps)
-    jackknife = Jackknife(covariance, 0, fit.theta, steps, others.blind_spots())
+    jackknife = Jackknife(covariance, 0, fit.theta, steps, others.blind_spots(), others)
     variance = np.sum((plain @ rows.T) ** 2, 0) * groups.size / (groups.size - 1)
     return np.maximum(jackknife.errors(rows)[0] / np.sqrt(variance + 1e-300), 1)
 
@@ -133,6 +139,11 @@ class Omissions:
             for j in range(len(moves))
         ]
         return self.totals(pulls)
+
+    def leverage(self, rows: Array) -> Array:
+        """Each cluster's share of the information about orthonormal combinations."""
+        axes, ones = self.information.solve(rows.T).T, np.ones(self.groups.size)
+        return np.sum([axis @ self.own(np.outer(axis, ones)) for axis in axes], axis=0)
 
     @quiet
     def solve(self, left: Array) -> Array:

@@ -77,6 +77,17 @@ def _between(information: Gram, meat: Array) -> Array:
     return information.solve(information.solve(meat).T)
 
 
+def hotelling(matrix: Array, noise: float, most: float) -> tuple[Array, float]:
+    """A sandwich for a joint test, and its df, as if it followed Wishart's law.
+
+    The inverse of a noisy matrix inflates the statistic. Its `noise` is the sum of the
+    fourth powers of its terms' lengths, in its own units.
+    """
+    q = len(matrix)
+    df = max(q * (q + 1) / noise - q + 1, 2)
+    return matrix * (df + q - 1) / df, min(df, most)
+
+
 @dataclass(frozen=True, eq=False)
 class RowByRow(Calibration):
     """For a sandwich without clusters, in which each row has its own term."""
@@ -113,11 +124,7 @@ class RowByRow(Calibration):
         return np.sqrt(variances + more * (more > SLIGHT * variances)), self.df
 
     def joint(self, rows: Array) -> tuple[Array, float]:
-        """The inverse of a noisy matrix inflates the statistic, as in Hotelling's test.
-
-        Its noise is the sum of the fourth powers of its terms' standardised lengths.
-        Unless that is slight, we take the Wishart law with as much, and at least HC1.
-        """
+        """Unless the noise is slight, it is Hotelling's test, with at least HC1."""
         if (q := len(rows)) == 1:
             return self.errors(rows)[0][None] ** 2, self.df
         model, information = self.covariance.reduced
@@ -134,8 +141,7 @@ class RowByRow(Calibration):
         if not noise > NOTABLE * q**0.5:
             return matrix, self.df
         growth = max(n / (n - len(information)) * n / model.count.sum(), 1)
-        df = max(q * (q + 1) / noise - q + 1, 2)
-        return growth * matrix * (df + q - 1) / df, min(df, self.df)
+        return hotelling(growth * matrix, noise, self.df)
 
 
 def clusters(fit: "Fit") -> Factor:
