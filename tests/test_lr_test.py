@@ -295,3 +295,6 @@ def test_a_new_slope_beside_gamma_effects_says_what_to_refit():
     fits = (gt.hglm(f"y ~ x + ({z}|a)", data, "poisson") for z in ("1", "x"))
     with pytest.raises(gt.DataError, match='Refit the first with random="normal"'):
         gt.lr_test(*fits)
+    for same in gt.glm("y ~ x", data), gt.hglm("y ~ x + (1|a)", data):
+        with pytest.raises(gt.DataError, match="parameters. Compare their aic"):
+            gt.lr_test(same, same)

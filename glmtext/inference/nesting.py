@@ -149,7 +149,8 @@ def lr_test(smaller: Any, larger: Any) -> Test:
         swapped = df < 0 and not _obstacle(large, small, -shift)
         advice = "Give the smaller model first" if swapped else "Compare their aic"
         normal = [v._replace(law="normal") for v in small.variations]
-        if reason and not _obstacle(small._replace(variations=normal), large, shift):
+        could = df > 0 and getattr(smaller, "terms", None)
+        if could and not _obstacle(small._replace(variations=normal), large, shift):
             advice = 'Refit the first with random="normal"'
         raise DataError(
             f"The first model is not nested in the second: {reason}. {advice}."
