@@ -283,7 +283,5 @@ def test_a_separated_ordinal_fit_by_reml_has_a_likelihood():
 def test_a_clustered_test_of_separated_strata_is_left_open():
     data = sites(6, "binomial").eval("x = (site % 3) / 7")
     data.loc[data.site < 3, "y"] = 1
-    fit = gt.glm(
-        "y ~ x + C(site)", data.eval("u = site % 2"), "binomial", cluster="site"
-    )
+    fit = gt.glm("y ~ x + C(site)", data, "binomial", cluster="site")
     assert fit.drop1().pvalue.isna().all()

@@ -1,7 +1,6 @@
 """Intervals and tests for coefficients and their combinations: chapter 6."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -230,8 +229,10 @@ def profile(fit: "Fit", name: Any, values: Sequence[float] | None = None) -> pd.
     [0.0, 2.87]
     """
     if values is None:
-        best, limits = fit.params.iloc[position(fit, name)], partial(conf_int, fit)
-        values = spanning(name, best, lambda x: limits(x, "profile", [name]).iloc[0])
+        best = fit.params.iloc[position(fit, name)]
+        values = spanning(
+            name, best, lambda x: conf_int(fit, x, "profile", [name]).iloc[0]
+        )
     index = pd.Index(values, name=name)
     drop, _, divisor, _ = _profile(fit, position(fit, name))
     if fit.regression.robust:

@@ -103,15 +103,17 @@ class RowByRow(Calibration):
         Where h is high, that share is given the variance that is typical of the rows.
         """
         own, count, model = fit.covariance, fit.rows.repeats, fit.model
-        x, d = model.designs[0], model.derivatives(fit.theta)
-        if fit.likelihood.categories:
-            h, weight = x.leverage(x.gram(count)), d.weight
+        x, categories = model.designs[0], fit.likelihood.categories
+        if categories:
+            h = x.leverage(x.gram(count))
         else:
-            scale = count @ np.nan_to_num(d.score[0] ** 2 / d.fisher) / fit.df_resid
-            h, model = fit.influence()["leverage"].to_numpy(), model.given(x)
-            weight = {(0, 0): d.fisher * scale}
+            h = fit.influence()["leverage"].to_numpy()
         if not np.any(high := (h > np.clip(3 * h.mean(), *HIGH)) & ~fit.at_an_end):
             return cls(own, df, fit.theta, count, None)
+        weight = (d := model.derivatives(fit.theta)).weight
+        if not categories:
+            scale = count @ np.nan_to_num(d.score[0] ** 2 / d.fisher) / fit.df_resid
+            model, weight = model.given(x), {(0, 0): d.fisher * scale}
         meat = replace(model, count=high * h * count).information(weight).toarray()
         meat = np.pad(meat, (0, len(own.information) - len(meat)))
         absorbed = Sandwich(own.information, square=_between(own.information, meat))

@@ -47,7 +47,7 @@ class Target:
     ) -> "Target":
         """The rows of `new` that the fit can speak for; None means its own."""
         rows, model, matrix = fit.rows, fit.model, fit.basis.matrix
-        named = list(fit.terms)
+        named = [] if population else list(fit.terms)
         if new is not None:
             named = [] if population else _named(fit, new)
             rows, model, matrix = _coded(fit, new, named, observation)

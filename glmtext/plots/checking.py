@@ -215,7 +215,7 @@ def _normal_plot(ax: Axes | None, fit: Any, kind: str) -> Axes:
 @quiet
 def _means(fit: Any, population: bool = False) -> pd.Series:
     """The fitted ones; if they would all be equal, never the population's."""
-    target = Target.of(fit, fit.data if population else None, population=population)
+    target = Target.of(fit, None, population=population)
     x = sum(k * case.expected()[0] for k, case in enumerate(target.cases(), 1))
     named = pd.Series(x, name="Population mean" if population else "Fitted mean")
     return _means(fit) if population and not np.ptp(x) else named

@@ -136,7 +136,7 @@ def calibration(
     if regression_fit(fit).family.support != "proportion" or fit.likelihood.categories:
         raise ValueError("This plot needs a fit to a binary or binomial response.")
     if new is None:
-        rows, chance = fit.rows, Target.of(fit, fit.data, population=True).expected()[0]
+        rows, chance = fit.rows, Target.of(fit, None, population=True).expected()[0]
     else:
         roles = {role: k for role, k in fit.rows.roles.items() if k in headers(new)}
         response = replace(fit.formula, covariates=(), labels=())
